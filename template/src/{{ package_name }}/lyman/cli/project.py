@@ -1,0 +1,107 @@
+"""Finds the project that a command is meant for, and loads its agent.
+
+Commands call `load_agent()`, and raise `Refusal` to stop with a plain message and exit code 2.
+"""
+
+import os
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from ..runner import Agent
+
+PACKAGE = __name__.partition(".")[0]
+PACKAGE_DIR = Path(__file__).resolve().parents[2]
+INSTALL_DEV = "Run `uv sync`, or `pip install -e . --group dev`."
+DEV_MODULES = {"copier", "packaging", "yaml"}
+
+
+class Refusal(click.ClickException):
+    """The command cannot start: its message says why, and what to do."""
+
+    exit_code = 2
+
+    @classmethod
+    def broken(cls, what: str, error: BaseException) -> "Refusal":
+        if isinstance(error, ModuleNotFoundError) and error.name in DEV_MODULES:
+            return cls(f"{what}: the development dependency {error.name} is missing. {INSTALL_DEV}")
+        return cls(f"{what}: {explain(error)}\nFix that; `lyman doctor` checks the rest.")
+
+
+def load_agent() -> "Agent":
+    """Returns the user's `AGENT`, with the LYMAN_* environment variables applied."""
+    try:
+        agent: Agent = import_module(f"{PACKAGE}.agent").AGENT
+    except Exception as error:
+        if is_setup_error(error):
+            raise
+        raise Refusal.broken(f"Cannot load AGENT from {PACKAGE}.agent", error) from error
+    return agent.from_env()
+
+
+def is_setup_error(error: BaseException) -> bool:
+    # By name, because the module that defines it may be the one that is broken.
+    return any(kind.__name__ == "SetupError" for kind in type(error).__mro__)
+
+
+def explain(error: BaseException) -> str:
+    """Puts an exception on one line, with the last place in the package that it passed through."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{_shorten(error.filename)}, line {error.lineno}: SyntaxError: {error.msg}"
+    places = [
+        f"{_shorten(frame.filename)}, line {frame.lineno}: "
+        for frame in traceback.extract_tb(error.__traceback__)
+        if (file := Path(frame.filename).resolve()).is_relative_to(PACKAGE_DIR)
+        and not file.is_relative_to(PACKAGE_DIR / "lyman" / "cli")
+    ]
+    return f"{places[-1] if places else ''}{type(error).__name__}: {error}"
+
+
+def _shorten(filename: str) -> str:
+    return str(Path(filename).resolve()).removeprefix(f"{PACKAGE_DIR.parents[1]}{os.sep}")
+
+
+def _nearest_packages() -> list[Path]:
+    """Returns the planted packages of the project around the working folder."""
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if found := sorted(folder.glob("src/*/lyman/cli")):
+            return [cli.parents[1] for cli in found]
+    return []
+
+
+def project_root() -> Path:
+    if not _nearest_packages():
+        raise Refusal(f"{Path.cwd()} is not inside a lyman project. Change to your project first.")
+    return PACKAGE_DIR.parents[1]
+
+
+def own_command(package: Path, *args: str) -> tuple[list[str], dict[str, str]]:
+    """Returns the arguments and environment that run a package's own copy of this command."""
+    path = os.pathsep.join(filter(None, [str(package.parent), os.environ.get("PYTHONPATH")]))
+    argv = [sys.executable, "-P", "-m", f"{package.name}.lyman.cli", *args]
+    return argv, os.environ | {"PYTHONPATH": path}
+
+
+def hand_over() -> None:
+    """Becomes the surrounding project's `lyman`, if this one was installed from elsewhere.
+
+    Agents that share an environment share one `lyman` script: that of the last one installed.
+    """
+    packages = _nearest_packages()
+    if not packages or PACKAGE_DIR in [package.resolve() for package in packages]:
+        return
+    package, *others = [p for p in packages if p.name == PACKAGE] or packages
+    already_tried = os.environ.get("PYTHONPATH", "").split(os.pathsep)[0] == str(package.parent)
+    if others or already_tried or not (package / "lyman/cli/__main__.py").exists():
+        raise Refusal(
+            f"This `lyman` belongs to {PACKAGE_DIR}, not to the project you are in. "
+            f"Install this project and run `python -m {package.name}.lyman.cli`."
+        )
+    argv, env = own_command(package, *sys.argv[1:])
+    os.execve(sys.executable, argv, env)
