@@ -1,0 +1,1 @@
+"""An agent for a local model. Start reading at agent.py."""

@@ -1,0 +1,117 @@
+"""A pipeline is a source and a row of stages. Nothing runs until `shift()`."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+
+from .blame import blame
+from .handoff import Policy, check_policy
+from .run import Run
+from .stages import End, Next, Node, Out, Spliceable, SpliceError, Stage, links
+
+if TYPE_CHECKING:
+    from queue import Queue
+
+T = TypeVar("T")
+
+
+class SourceEmpty(LookupError):
+    """`shift()` found no item. If the source is a queue, add one and shift again."""
+
+
+class Pipeline(Spliceable, Generic[Out]):
+    """Gives items of type `Out`. Use each pipeline from one thread at a time."""
+
+    def __init__(self, stages: tuple[Stage[Any, Any], ...], policy: Policy = "frozen") -> None:
+        if not stages or any((s.kind == "source") != (at == 0) for at, s in enumerate(stages)):
+            raise SpliceError("A pipeline has one source, and it comes first.")
+        self.stages = stages
+        self.policy = policy
+        self._items: Iterator[Any] | None = None  # the source's place, which outlives a failure
+        self._run: Run | None = None
+        self._ready: Iterator[Any] = iter(())
+
+    def __or__(self, stage: Stage[Out, Next]) -> Pipeline[Next]:
+        return Pipeline((*self.stages, *links(stage)), self.policy)
+
+    def _with(self, stages: tuple[Stage[Any, Any], ...]) -> Self:
+        return type(self)(stages, self.policy)
+
+    def with_policy(self, policy: Policy) -> Pipeline[Out]:
+        """The same pipeline, with `policy` for each worker that names none of its own."""
+        return Pipeline(self.stages, check_policy(policy))
+
+    def topology(self) -> list[Node]:
+        """The stages as plain data. Nothing runs."""
+        return [stage.topology() for stage in self.stages]
+
+    def shift(self) -> Out:
+        """Run just far enough to get one item out of the last stage."""
+        source = self.stages[0]
+        queued = _is_queue(source.fn)
+        if type(item := self._next(flush=not queued)) is End:
+            advice = " Enqueue one before each shift(), and check that no filter drops it."
+            raise SourceEmpty(f"The source {source.name!r} has no more items.{advice * queued}")
+        return cast("Out", item)
+
+    def __iter__(self) -> Iterator[Out]:
+        """Every item until the source is empty, and then any part-filled batch."""
+        while type(item := self._next(flush=True)) is not End:
+            yield item
+
+    def _next(self, flush: bool) -> Any:
+        try:
+            run = self._run = self._run or Run(self.stages[1:], self.policy)
+            while True:
+                for item in self._ready:
+                    return item
+                item = self._take()
+                if type(item) is End and not flush:
+                    return item  # a queue may fill again, so batches keep what they hold
+                self._ready = iter(run.step(item))
+        except BaseException as error:
+            failed, self._run, self._ready = self._run, None, iter(())
+            if failed:
+                failed.abort(error)
+            raise
+
+    def _take(self) -> Any:
+        source = self.stages[0].fn
+        try:
+            if isinstance(source, deque):
+                return source.popleft() if source else End()
+            if _is_queue(source):
+                return End() if source.empty() else source.get_nowait()
+            if self._items is None:
+                if not isinstance(source, Iterable):
+                    return source()
+                self._items = iter(source)
+            return next(self._items)
+        except StopIteration:
+            return End()
+        except Exception as error:
+            raise blame(error, self.stages[0].name)  # noqa: B904
+
+
+def _is_queue(source: object) -> bool:
+    return isinstance(source, deque) or hasattr(source, "get_nowait")
+
+
+def source_worker(
+    source: Queue[T] | Iterable[T] | Callable[[], T],
+    *,
+    name: str = "source",
+    tags: Iterable[str] = (),
+) -> Pipeline[T]:
+    """Starts a pipeline from a queue, an iterable, or a function that gives one item a call.
+
+    `None` is an ordinary item. A function ends its items by raising StopIteration.
+    """
+    stage: Stage[Any, T] = Stage("source", source, name=name, tags=tags)
+    if _is_queue(source) or isinstance(source, Iterable):
+        stage.doc = f"Takes the next item from a {type(source).__name__}."
+    elif not callable(source):
+        raise TypeError(f"A source is a queue, an iterable or a function, not {source!r}.")
+    return Pipeline((stage,))
