@@ -1,0 +1,33 @@
+"""The base of everything that travels down a circuit."""
+
+from copy import copy, deepcopy
+from typing import Any, Self
+
+from msgspec import Struct, convert
+from msgspec.structs import astuple, force_setattr, replace
+
+from ..pipeline.handoff import SETTLED, freeze
+
+
+class Record(Struct, frozen=True):
+    """Named fields, frozen all the way down when the record is made."""
+
+    def __post_init__(self) -> None:
+        for name, value in zip(self.__struct_fields__, astuple(self), strict=True):
+            if type(value) not in SETTLED and not isinstance(value, Record):
+                force_setattr(self, name, freeze(value))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """For isolated workers: the copy's lists and dicts are private and can be changed."""
+        private = copy(self)
+        for name in self.__struct_fields__:
+            force_setattr(private, name, deepcopy(getattr(self, name), memo))
+        return private
+
+    def replace(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    @classmethod
+    def from_plain(cls, value: object) -> Self:
+        """The record for decoded JSON. Raises ValueError if a field is missing or mistyped."""
+        return convert(value, cls)

@@ -1,0 +1,82 @@
+"""Sorts the fragments of streamed tool calls into the calls that they belong to."""
+
+from typing import Any
+
+from ..codec import JSON, decode, to_text
+from .assembly import OPAQUE_FIELDS
+
+
+class _Call:
+    def __init__(self, call_id: str) -> None:
+        self.id, self.name = call_id, ""
+        self.arguments: list[str] = []
+        self.opaque: JSON = {}
+
+    def is_complete(self) -> bool:
+        if not self.arguments or not self.arguments[-1].rstrip().endswith(("}", '}"', "null")):
+            return False
+        try:
+            decode("".join(self.arguments))
+        except ValueError:
+            return False
+        return True
+
+    def whole(self) -> JSON:
+        function = {"name": self.name, "arguments": "".join(self.arguments)}
+        return {"id": self.id, "type": "function", "function": function, **self.opaque}
+
+
+class StreamedCalls:
+    """Servers leave out, repeat or change the index, the id and the name. None is trusted alone."""
+
+    def __init__(self) -> None:
+        self.all: list[_Call] = []
+        self._known: dict[tuple[Any, str | None], _Call] = {}  # by index, by id and by both
+        self._last: _Call | None = None
+
+    def add(self, fragment: JSON) -> None:
+        function = fragment.get("function") or {}
+        index, call_id = fragment.get("index"), str(fragment.get("id") or "")
+        name, arguments = function.get("name") or "", function.get("arguments")
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else to_text(arguments)
+        call = self._owner(index, call_id, name, arguments)
+        if call is None:
+            if not (call_id or name or arguments):
+                return
+            self.all.append(call := _Call(call_id))
+        if name != call.name:  # some servers split the name, and some resend all of it so far
+            call.name = name if name.startswith(call.name) else call.name + name
+        if arguments:
+            call.arguments.append(arguments)
+        call.id = call.id or call_id
+        call.opaque |= {key: fragment[key] for key in OPAQUE_FIELDS if fragment.get(key)}
+        self._last = self._known[index, None] = call
+        if call_id:
+            self._known[index, call_id] = self._known[None, call_id] = call
+
+    def _owner(self, index: Any, call_id: str, name: str, arguments: str) -> _Call | None:
+        """The call that a fragment continues, or None if it starts one."""
+        call = self._known.get((index, call_id or None)) if call_id or index is not None else None
+        call = call or (self._last if index is None else self._known.get((index, None)))
+        opens = arguments.lstrip().startswith("{")
+        if call is None:  # a new index: a new call, unless the server counts fragments
+            call = self._known.get((None, call_id)) if call_id else self._last
+            if name or not call or not arguments or (opens and call.is_complete()):
+                return None
+            return call
+        if not name or not call.name:
+            return call
+        if call_id and call.id and call_id != call.id:
+            # A new id and a name start a call, unless they come in the midst of arguments.
+            midway = name == call.name and arguments and not opens and not call.is_complete()
+            return call if midway else None
+        if name != call.name:  # another tool, unless it is the rest of the name
+            return None if call.arguments or (call_id and not call.id) else call
+        if opens and call.is_complete() and call.arguments != ["{}"]:
+            if call_id and "".join(call.arguments) == arguments:
+                call.arguments.clear()  # the finished call, sent once more under its own id
+                return call
+            return None
+        # With no id to tell them apart, a bare name after whole arguments is the next call.
+        return None if not (arguments or call.id) and call.is_complete() else call

@@ -1,0 +1,92 @@
+"""One round with the model: `request | send | reply`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..codec import JSON
+from ..conversation import Conversation
+from ..pipeline import Gang, Worker, freeze, relay_worker
+from ..tools import Tool, toolbox
+from ..turn import is_unfinished
+from .assembly import with_unique_ids
+from .config import Model
+from .exchange import Exchange
+from .overflow import unless_cut
+from .reply import Delta
+from .request import request_body
+from .retry import retrying
+from .send import send
+from .text_calls import is_call_as_text
+from .thinking import thinking_of
+
+_CUT = ("length", "max_tokens", "model_length", "max_output_tokens")
+_ABORTED = (
+    *("content_filter", "error", "abort", "aborted", "cancelled", "canceled", "timeout"),
+    *("insufficient_system_resource", "safety", "recitation", "repetition"),
+)
+_CALLED = ("tool_calls", "function_call")
+
+
+def chat_completion(
+    model: Model, tools: Iterable[Tool] = (), *, retries: int = 2
+) -> Gang[Conversation, Conversation]:
+    offered = freeze([tool.definition for tool in toolbox(tools).values()])
+
+    def request(conversation: Conversation) -> Exchange:
+        """Builds the request from the history, the tools and the model's parameters."""
+        return Exchange(conversation, model, request_body(conversation, model, offered))
+
+    def reply(exchange: Exchange) -> Conversation:
+        """Adds the reply to the history, and ends the turn if the reply cannot be trusted."""
+        return _conclude(exchange, [tool["function"]["name"] for tool in offered])
+
+    retry = Gang(relay_worker(send), around=retrying(retries))
+    return Gang(
+        relay_worker(request) | retry | relay_worker(reply),
+        name="chat_completion",
+        doc="One round with the model.",
+        when=is_unfinished,
+    )
+
+
+def send_with(transport: Callable[[JSON], Any]) -> Worker[Exchange, Exchange]:
+    """A stage to replace `send`. `transport` takes a request body and returns the response's."""
+
+    def send(exchange: Exchange) -> Exchange:
+        """Gets the response from a function in place of a server."""
+        return unless_cut(exchange.with_response(transport(exchange.body)))
+
+    return relay_worker(send)
+
+
+def _conclude(exchange: Exchange, tools: list[str]) -> Conversation:
+    conversation, reply = exchange.conversation, exchange.reply
+    if failure := exchange.failure:
+        return conversation.finish(failure.outcome, failure.message)
+    if reply is None:
+        raise ValueError("`send` must return exchange.with_response(…) or .with_failure(…).")
+    message, reason = with_unique_ids(reply.message, conversation.messages), reply.finish_reason
+    if exchange.listeners and not exchange.shown:  # it came all at once
+        whole = [Delta("thinking", thinking_of(message)), Delta("text", message["content"])]
+        exchange.tell(delta for delta in whole if delta.text)
+    conversation = conversation.with_assistant_message(message, reply.usage)
+    if conversation.model != exchange.model.name:
+        conversation = conversation.replace(model=exchange.model.name)
+
+    if reason in _CUT:
+        advice = 'Raise "max_tokens" in settings.py, or the server\'s context window.'
+        return conversation.finish("truncated", f"The token limit cut the reply short. {advice}")
+    if reason in _ABORTED:
+        return conversation.finish("error", f"The server broke off the reply: {reason}.")
+    if "tool_calls" in message:
+        return conversation
+    if is_call_as_text(message["content"], tools):
+        return conversation.finish(
+            "unparsed_call",
+            "The model wrote a tool call as text, and the server did not parse it. Switch on the "
+            "server's tool parsing (--jinja for llama-server, --enable-auto-tool-choice for "
+            "vLLM), or splice in text_tools from lyman/parts/text_tools.py.",
+        )
+    if reason in _CALLED and message["content"].strip():
+        return conversation.finish("error", "The server announced tool calls and sent none.")
+    return conversation

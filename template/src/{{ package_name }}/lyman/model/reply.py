@@ -1,0 +1,35 @@
+"""What reply assembly produces: a reply in one clean shape, its pieces, or a failure."""
+
+from typing import Literal, NamedTuple
+
+from ..codec import JSON, Record
+from ..conversation import Outcome, Usage
+
+
+class Delta(NamedTuple):
+    """A piece of a reply, for displays.
+
+    `retract` has no text: it says that the text so far was thinking, which a closing tag can
+    reveal late. `notice` is a remark of lyman's own, such as that it is retrying.
+    """
+
+    kind: Literal["text", "thinking", "retract", "notice"]
+    text: str = ""
+
+
+class Failure(Record, frozen=True):
+    """Why a request got no usable reply."""
+
+    message: str
+    outcome: Outcome = "error"
+    transient: bool = False  # the same request may work in a moment
+    loading: bool = False  # the server is still loading the model
+    retry_after: float = 0.0  # the seconds that the server asked for
+
+
+class Reply(Record, frozen=True):
+    """A response with its server's quirks ironed out."""
+
+    message: JSON
+    finish_reason: str = ""
+    usage: Usage = Usage()

@@ -1,0 +1,53 @@
+"""What goes on the wire."""
+
+from ..codec import JSON
+from ..conversation import Conversation
+from .config import Model
+from .thinking import INLINE, THINKING_FIELDS
+
+# Some chat templates refuse an empty reply, or a user message straight after a tool result.
+_NO_ANSWER = {"role": "assistant", "content": "(no answer)"}
+
+
+def request_body(conversation: Conversation, model: Model, tools: list[JSON]) -> JSON:
+    body = {
+        "model": model.name,
+        "messages": wire_messages(conversation, model.send_thinking),
+        "tools": tools or None,  # strict hosts refuse an empty list
+        "stream": model.stream or None,
+        "stream_options": {"include_usage": True} if model.stream else None,
+        **model.params,
+    }
+    return {key: value for key, value in body.items() if value is not None}
+
+
+def wire_messages(conversation: Conversation, send_thinking: str = "turn") -> list[JSON]:
+    """The history as the server is to see it.
+
+    Between the rounds of a turn the result only grows, so the server's prompt cache holds.
+    """
+    wire: list[JSON] = []
+    for at, message in enumerate(conversation.messages):
+        role = message["role"]
+        if role == "assistant":
+            calls = "tool_calls" in message
+            if len(message) > 2 + calls:
+                in_turn = send_thinking == "turn" and calls and at >= conversation.turn_start
+                hidden = (INLINE,) if in_turn or send_thinking == "always" else THINKING_FIELDS
+                message = {key: value for key, value in message.items() if key not in hidden}
+            if not calls and not message["content"].strip():
+                message = _NO_ANSWER
+        elif role == "user" and wire:  # after a failed turn, roles must still alternate
+            if wire[-1]["role"] == "tool":
+                wire.append(_NO_ANSWER)
+            elif wire[-1]["role"] == "user":
+                message = {**message, "content": _joined(wire.pop()["content"], message["content"])}
+        wire.append(message)
+    return wire
+
+
+def _joined(*contents: str | list[JSON]) -> str | list[JSON]:
+    if all(isinstance(each, str) for each in contents):
+        return "\n\n".join(map(str, contents))
+    parts = ([{"type": "text", "text": c}] if isinstance(c, str) else c for c in contents)
+    return [part for each in parts for part in each]

@@ -1,0 +1,1 @@
+"""Stock workers to splice into a circuit. None is imported until you use it."""

@@ -1,0 +1,40 @@
+"""Test your circuit with no server: script what the model says, and look at the turn."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .codec import JSON
+from .model import send_with
+from .model.demo import completion
+from .pipeline import SpliceError
+from .runner import Circuit
+
+
+def call(name: str, /, **arguments: Any) -> JSON:
+    """A scripted tool call."""
+    return {"name": name, "arguments": arguments}
+
+
+class Scripted:
+    """A splice that stands in for the server: `Runner(AGENT, Scripted(call("ping"), "Done."))`.
+
+    Each reply is text, a call, or a list of calls. `requests` collects what was sent.
+    """
+
+    def __init__(self, *replies: str | JSON | list[JSON]) -> None:
+        self._replies: Iterator[str | JSON | list[JSON]] = iter(replies)
+        self.requests: list[JSON] = []
+
+    def __call__(self, circuit: Circuit) -> Circuit:
+        if not any(stage.name == "send" for _, stage in circuit.walk()):
+            raise SpliceError("No stage is called 'send', so the model cannot be scripted.")
+        return circuit.replace("send", send_with(self._respond), every=True)
+
+    def _respond(self, body: JSON) -> JSON:
+        self.requests.append(body)
+        reply = next(self._replies, None)
+        if reply is None:
+            raise LookupError(f"The script has no reply for request {len(self.requests)}.")
+        if isinstance(reply, str):
+            return completion(reply)
+        return completion("", *(reply if isinstance(reply, list) else [reply]))

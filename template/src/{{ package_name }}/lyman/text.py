@@ -1,0 +1,25 @@
+"""Keeps text from users, models and tools as text: on a terminal, in a log and in JSON."""
+
+import re
+
+# Control characters but for tab and newline, and the marks that reorder what a person reads.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out. Safe on any fragment of a stream."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """The start of `text` as one printable line."""
+    return clip(printable(" ".join(clip(text, limit * 20).split())), limit)
+
+
+def well_formed(text: str) -> str:
+    """`text` without lone surrogates, which file names can hold and UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

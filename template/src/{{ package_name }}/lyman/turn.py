@@ -1,0 +1,70 @@
+"""When a turn is over, and how an unfinished one goes round again."""
+
+from collections import deque
+
+from .codec import JSON
+from .conversation import Conversation
+from .pipeline import Worker, side_worker
+
+
+def is_finished(conversation: Conversation) -> bool:
+    """Only a finished turn leaves the circuit."""
+    return conversation.outcome is not None
+
+
+def is_unfinished(conversation: Conversation) -> bool:
+    return conversation.outcome is None
+
+
+def finish_if_done(conversation: Conversation) -> Conversation:
+    """Ends the turn when the model has answered, or has used up its rounds."""
+    if is_finished(conversation):
+        return conversation
+    last = conversation.messages[-1]
+    if last["role"] == "assistant" and not conversation.pending_tool_calls:
+        if last["content"].strip():
+            return conversation.finish("answered")
+        why = "The model replied with no text, or with thinking alone. Ask again, or reword it."
+        return conversation.finish("empty", why)
+    if conversation.rounds >= conversation.max_rounds:
+        return conversation.finish(
+            "runaway",
+            f"The model still asked for tools in round {conversation.rounds}, the last one. "
+            "Those calls did not run. If the task needs more rounds, raise LYMAN_MAX_ROUNDS.",
+        )
+    return conversation
+
+
+def requeue(rounds: deque[Conversation]) -> Worker[Conversation, Conversation]:
+    """The circuit's back-edge."""
+    queued: Conversation | None = None
+
+    def requeue(conversation: Conversation) -> None:
+        """Puts an unfinished turn back at the head of the queue, for its next round."""
+        nonlocal queued
+        queued = conversation
+        rounds.appendleft(conversation)
+
+    def take_back(error: BaseException) -> None:
+        # Left on the queue, the failed turn would be answered in place of the next one.
+        if rounds and rounds[0] is queued:
+            rounds.popleft()
+
+    return side_worker(requeue, when=is_unfinished, on_failure=take_back, tags=["back-edge"])
+
+
+def result_of(turn: Conversation) -> JSON:
+    """What every shell reports of a finished turn."""
+    result = {
+        "outcome": turn.outcome,
+        "answer": turn.answer,
+        "error": turn.error,
+        "rounds": turn.rounds,
+        "usage": {
+            "prompt_tokens": turn.usage.prompt_tokens,
+            "completion_tokens": turn.usage.completion_tokens,
+            "total_tokens": turn.usage.prompt_tokens + turn.usage.completion_tokens,
+        },
+        "model": turn.model,
+    }
+    return result if turn.value is None else {**result, "value": turn.value}
