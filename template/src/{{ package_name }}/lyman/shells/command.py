@@ -1,0 +1,63 @@
+"""What every shell does as a command: UTF-8 text, plain messages and exit codes."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import NoReturn
+
+from ..conversation import Conversation
+from ..errors import SetupError
+from ..text import printable
+
+USAGE = 2
+INTERRUPTED = 130
+
+
+def exit_code(turn: Conversation) -> int:
+    return 0 if turn.outcome == "answered" else 1 if turn.outcome == "error" else 3
+
+
+def say(message: str) -> None:
+    """Tell the person something, on stderr."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        # Later lines are indented, so that quoted text cannot pose as a record of its own.
+        return printable(super().format(record)).replace("\n", "\n  ")
+
+
+def log_to_stderr(layout: str) -> None:
+    """Show lyman's log, which holds the tracebacks of workers and tools."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable(layout))
+    logging.basicConfig(handlers=[handler])  # does nothing if you have set up logging yourself
+    logging.getLogger("lyman").setLevel(logging.INFO)
+
+
+def command(main: Callable[[], int | None]) -> Callable[[], NoReturn]:
+    """Makes `main` an entry point, which exits with the code that `main` returns."""
+
+    @wraps(main)
+    def run() -> NoReturn:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # cron's locale may not be UTF-8
+                stream.reconfigure(encoding="utf-8", errors="replace")
+        try:
+            code = main()
+            sys.stdout.flush()
+        except SetupError as error:
+            say(f"error: {error}")
+            code = USAGE
+        except KeyboardInterrupt:
+            code = INTERRUPTED
+        except BrokenPipeError:  # as in `my-agent … | head -1`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            code = 141
+        sys.exit(code)
+
+    return run

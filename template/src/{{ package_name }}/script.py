@@ -1,0 +1,20 @@
+"""Run one task and print the answer."""
+
+from .agent import AGENT
+from .lyman.runner import Runner
+from .lyman.shells.command import command
+from .lyman.shells.script import narrate, parse_arguments, read_task, report, stdout_kept_clean
+
+
+@command
+def main() -> int:
+    options = parse_arguments(__doc__)
+    splices = [narrate] if options.verbose else []
+    with stdout_kept_clean():
+        runner = Runner(AGENT.from_env(), *splices)
+        turn = runner.ask(read_task(options.task), options.image)
+    return report(turn, as_json=options.json)
+
+
+if __name__ == "__main__":
+    main()
