@@ -30,7 +30,9 @@ class Refusal(click.ClickException):
     def broken(cls, what: str, error: BaseException) -> "Refusal":
         if isinstance(error, ModuleNotFoundError) and error.name in DEV_MODULES:
             return cls(f"{what}: the development dependency {error.name} is missing. {INSTALL_DEV}")
-        return cls(f"{what}: {explain(error)}\nFix that; `lyman doctor` checks the rest.")
+        missing = isinstance(error, ModuleNotFoundError)
+        advice = "`lyman doctor` says what to install or restore." if missing else "Fix that first."
+        return cls(f"{what}: {explain(error)}\n{advice}")
 
 
 def load_agent() -> "Agent":

@@ -1,0 +1,89 @@
+"""Doctor's checks of the files and packages. Each yields what is wrong, and what to do about it."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from importlib import metadata
+
+from packaging.requirements import Requirement
+
+from .ledger import SOURCE, Ledger
+from .project import PACKAGE_DIR, explain
+from .upstream import git, some_of
+
+
+def answers_unchanged(ledger: Ledger) -> Iterator[str]:
+    for question, first in ledger.book["answers"].items():
+        if question != "extras" and ledger.answers.get(question) != first:
+            yield (
+                f"{question} was edited in {ledger.file.name}, where it has no effect. Put back "
+                f"{first}. The settings are in {SOURCE}settings.py and pyproject.toml."
+            )
+
+
+def files_exist(ledger: Ledger) -> Iterator[str]:
+    for each in ledger.artifacts():
+        # An extra that was unticked and then deleted is meant to be gone.
+        wanted = each.extra in ledger.ticked or ledger.in_use(each.extra)
+        if (each.role, each.state) == ("managed", "missing") and wanted:
+            yield f"{each.path} is missing. Run `lyman add {each.name}`."
+
+
+def files_not_ignored(ledger: Ledger) -> Iterator[str]:
+    paths = [ledger.file.name, *ledger.book["managed"]]
+    if ignored := git(ledger.root, "check-ignore", "--no-index", "--stdin", "-z", paths=paths):
+        yield (
+            f"Git ignores {some_of(ignored)}, so an update could lose edits there. Remove the "
+            f"rule that `git check-ignore -v --no-index {ignored[0]}` shows, and commit."
+        )
+
+
+def no_conflicts(ledger: Ledger) -> Iterator[str]:
+    for path in [*ledger.book["managed"], *ledger.book["ejected"]]:
+        file = ledger.root / path
+        content = file.read_bytes() if file.is_file() else b""
+        if marker := re.search(rb"^(<{7}|>{7})( |\r?$)", content, re.MULTILINE):
+            line = content.count(b"\n", 0, marker.start()) + 1
+            yield f"{path}, line {line}: resolve the conflict, then `git add` the file."
+        if file.with_name(f"{file.name}.rej").exists():
+            yield f"{path}.rej holds edits of yours that did not merge. Apply them, and delete it."
+
+
+def dependencies_installed(ledger: Ledger) -> Iterator[str]:
+    groups = {name: e["needs"] for name, e in ledger.extras.items() if ledger.in_use(name)}
+    for name, needs in {"The runtime": ledger.book["needs"], **groups}.items():
+        if lacking := [need for need in needs if not _is_installed(Requirement(need))]:
+            yield f"{name} needs what is not installed. Run: uv add {shlex.join(lacking)}"
+
+
+def _is_installed(need: Requirement) -> bool:
+    try:
+        package = metadata.distribution(need.name)
+    except metadata.PackageNotFoundError:
+        return False
+    return need.specifier.contains(package.version, prereleases=True) and all(
+        _is_installed(further)
+        for extra in need.extras
+        for further in map(Requirement, package.requires or [])
+        if further.marker and further.marker.evaluate({"extra": extra})
+    )
+
+
+def modules_compile() -> Iterator[str]:
+    for file in sorted(PACKAGE_DIR.rglob("[!.]*.py")):
+        try:
+            compile(file.read_bytes(), str(file), "exec", dont_inherit=True)
+        except SyntaxError as error:
+            error.filename = str(file)  # Python leaves it out of some
+            yield explain(error)
+        except ValueError as error:
+            yield f"{file}: {error}"
+
+
+def notes(ledger: Ledger) -> Iterator[str]:
+    """Things to know that are no failure."""
+    if git(ledger.root, "rev-parse", "--git-dir") is None:
+        yield "This is not a git repository. Updates need one: git init, then commit."
+    for each in ledger.artifacts():
+        if each.role == "retired":
+            yield f"Upstream removed or moved {each.path}. Delete it once you do not need it."

@@ -1,0 +1,78 @@
+"""`lyman doctor`: runs every check, whichever of them fail. Nothing here imports the runtime."""
+
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import click
+
+from . import checks, probe
+from .ledger import Ledger, load_ledger
+from .project import Refusal, explain, load_agent, project_root
+
+
+@click.command("doctor")
+@click.option("--live", is_flag=True, help="Also examine your model server and model.")
+def command(live: bool) -> None:
+    """Check that the project is whole and its circuit works. Exits 1 if not.
+
+    It runs none of your tools, and without --live it calls no server.
+    """
+    project_root()
+    ledgers: list[Ledger] = []
+
+    def read_answers() -> Iterable[str]:
+        ledgers.append(load_ledger())
+        return checks.answers_unchanged(ledgers[0])
+
+    results = [_report("the answers file parses", read_answers)]
+    for ledger in ledgers:
+        results += [
+            _report(title, partial(check, ledger))
+            for title, check in (
+                ("managed files exist", checks.files_exist),
+                ("managed files are not git-ignored", checks.files_not_ignored),
+                ("managed files hold no conflict markers", checks.no_conflicts),
+                ("dependencies are installed", checks.dependencies_installed),
+                ("every shell imports", probe.shells_import),
+            )
+        ]
+    results += [
+        _report("every module compiles", checks.modules_compile),
+        _report("tool schemas build", probe.schemas_build),
+        _report("circuit() completes a tool round", probe.tool_round),
+    ]
+    for ledger in ledgers:
+        for note in checks.notes(ledger):
+            click.echo(f"note  {note}")
+    if live:
+        results.append(_examine_server())
+    if not all(results):
+        click.echo(f"{results.count(False)} of {len(results)} checks failed.")
+        sys.exit(1)
+
+
+def _report(title: str, check: Callable[[], Iterable[str]]) -> bool:
+    try:
+        problems = list(check())
+    except Refusal as refusal:
+        problems = [refusal.message]
+    except (Exception, SystemExit) as error:
+        problems = [explain(error)]
+    mark = click.style("FAIL", fg="red") if problems else click.style("ok  ", fg="green")
+    click.echo(f"{mark}  {title}")
+    for line in "\n".join(problems).splitlines():
+        click.echo(f"        {line}")
+    return not problems
+
+
+def _examine_server() -> bool:
+    try:
+        agent = load_agent()
+    except Exception:
+        click.echo("The server was not examined, as the agent does not load.")
+        return False
+    from .live import examine
+
+    ok: bool = examine(agent)
+    return ok
