@@ -1,5 +1,6 @@
 """Sorts the fragments of streamed tool calls into the calls that they belong to."""
 
+from collections.abc import Collection
 from typing import Any
 
 from ..codec import JSON, decode, to_text
@@ -7,8 +8,8 @@ from .assembly import OPAQUE_FIELDS
 
 
 class _Call:
-    def __init__(self, call_id: str) -> None:
-        self.id, self.name = call_id, ""
+    def __init__(self, index: Any, call_id: str) -> None:
+        self.index, self.id, self.name = index, call_id, ""
         self.arguments: list[str] = []
         self.opaque: JSON = {}
 
@@ -29,10 +30,12 @@ class _Call:
 class StreamedCalls:
     """Servers leave out, repeat or change the index, the id and the name. None is trusted alone."""
 
-    def __init__(self) -> None:
-        self.all: list[_Call] = []
+    def __init__(self, tools: Collection[str]) -> None:
+        self._tools = tools
+        self._all: list[_Call] = []
         self._known: dict[tuple[Any, str | None], _Call] = {}  # by index, by id and by both
         self._last: _Call | None = None
+        self._announced = ""
 
     def add(self, fragment: JSON) -> None:
         function = fragment.get("function") or {}
@@ -40,11 +43,15 @@ class StreamedCalls:
         name, arguments = function.get("name") or "", function.get("arguments")
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else to_text(arguments)
+        if self._announced and not name and arguments.lstrip().startswith("{"):
+            name = self._announced
         call = self._owner(index, call_id, name, arguments)
+        # A bare name after whole arguments is an echo, unless more arguments follow it.
+        self._announced = name if call and name and not arguments and call.is_complete() else ""
         if call is None:
             if not (call_id or name or arguments):
                 return
-            self.all.append(call := _Call(call_id))
+            self._all.append(call := _Call(index, call_id))
         if name != call.name:  # some servers split the name, and some resend all of it so far
             call.name = name if name.startswith(call.name) else call.name + name
         if arguments:
@@ -54,6 +61,12 @@ class StreamedCalls:
         self._last = self._known[index, None] = call
         if call_id:
             self._known[index, call_id] = self._known[None, call_id] = call
+
+    def whole(self) -> list[JSON]:
+        calls = self._all
+        if len({call.index for call in calls if isinstance(call.index, int)}) == len(calls):
+            calls = sorted(calls, key=lambda call: call.index)
+        return [call.whole() for call in calls]
 
     def _owner(self, index: Any, call_id: str, name: str, arguments: str) -> _Call | None:
         """The call that a fragment continues, or None if it starts one."""
@@ -72,11 +85,11 @@ class StreamedCalls:
             midway = name == call.name and arguments and not opens and not call.is_complete()
             return call if midway else None
         if name != call.name:  # another tool, unless it is the rest of the name
-            return None if call.arguments or (call_id and not call.id) else call
+            whole = call.name in self._tools and call.name + name not in self._tools
+            return None if call.arguments or whole else call
         if opens and call.is_complete() and call.arguments != ["{}"]:
             if call_id and "".join(call.arguments) == arguments:
                 call.arguments.clear()  # the finished call, sent once more under its own id
                 return call
             return None
-        # With no id to tell them apart, a bare name after whole arguments is the next call.
-        return None if not (arguments or call.id) and call.is_complete() else call
+        return call

@@ -31,8 +31,9 @@ def parse(data: bytes) -> Any:
 def events(chunks: Iterable[bytes]) -> Iterator[Any]:
     """Each event's data, decoded. Errors, however framed, come out as `{"error": …}` or text."""
     data: list[bytes] = []
-    failed = False
+    failed, last = False, b":"
     for line in _lines(chunks):
+        last = line or last
         if line.startswith(b"data:"):
             if data or failed:
                 data.append(line[5:])
@@ -53,6 +54,8 @@ def events(chunks: Iterable[bytes]) -> Iterator[Any]:
         elif line.startswith((b"error:", b"{")):  # llama.cpp's own field, or no field at all
             data.append(line.removeprefix(b"error:"))
             failed = line.startswith(b"error:")
+    if not last.startswith((*_FIELDS, b"{")):  # a dying server's last words
+        yield parse(last)
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

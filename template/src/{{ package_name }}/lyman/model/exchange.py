@@ -24,6 +24,11 @@ class Exchange(Record, frozen=True):
     listeners: list[Callable[[Delta], object]] = []  # noqa: RUF012
     shown: bool = False  # listeners have been given some of the reply
 
+    @property
+    def tool_names(self) -> list[str]:
+        """The tools that the request offers."""
+        return [tool["function"]["name"] for tool in self.body.get("tools", ())]
+
     def with_body(self, **fields: Any) -> Self:
         """Set fields of the request. None takes a field out."""
         return self.replace(body={k: v for k, v in (self.body | fields).items() if v is not None})

@@ -74,9 +74,10 @@ def _drops_the_first_message(model: Model, body: JSON) -> bool:
     content = (first := messages[droppable[0]])["content"]
     mark = _MARK if isinstance(content, str) else [{"type": "text", "text": _MARK}]
     messages[droppable[0]] = {**first, "content": mark + content}
-    probe = {**body, "messages": messages, "stream": False, "max_tokens": 1}
+    probe = {key: value for key, value in body.items() if not key.startswith("stream")}
+    probe |= {"messages": messages, "max_tokens": 1, "_debug_render_only": True}
     with suppress(TypeError, LookupError):
-        rendered = look_up(model, "chat/completions", {**probe, "_debug_render_only": True})
+        rendered = look_up(model, "chat/completions", probe)
         return _MARK not in rendered["_debug_info"]["rendered_template"]
     return False
 

@@ -39,7 +39,9 @@ def send(exchange: Exchange) -> Exchange:
             elif not streamed:
                 result = parse(b"".join(body))
             else:
-                result = join_stream(events(body), tell if exchange.listeners else None)
+                result = join_stream(
+                    events(body), exchange.tool_names, tell if exchange.listeners else None
+                )
                 if not isinstance(result, Failure):
                     response.drain()
     except transport.TransportError as error:

@@ -1,6 +1,6 @@
 """Joins streamed deltas into the response that a blocking request would have got."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from ..codec import JSON
@@ -13,10 +13,10 @@ from .thinking import INLINE, THINKING_FIELDS, TagSplitter, split_parts
 
 
 def join_stream(
-    events: Iterable[Any], tell: Callable[[Iterable[Delta]], None] | None
+    events: Iterable[Any], tools: Collection[str], tell: Callable[[Iterable[Delta]], None] | None
 ) -> JSON | Failure:
     """Reads up to `[DONE]`. Meanwhile `tell`, if any, gets the text and the thinking."""
-    message = _Message(tell)
+    message = _Message(tools, tell)
     response: JSON = {}
     reason, done, any_choice = None, False, False
     for event in events:
@@ -44,14 +44,16 @@ def join_stream(
 
 
 class _Message:
-    def __init__(self, tell: Callable[[Iterable[Delta]], None] | None) -> None:
+    def __init__(
+        self, tools: Collection[str], tell: Callable[[Iterable[Delta]], None] | None
+    ) -> None:
         self._tell = tell
         self._tags = TagSplitter()
         self._texts: dict[str, list[str]] = {
             n: [] for n in ("content", "refusal", *THINKING_FIELDS)
         }
         self._opaque: JSON = {}
-        self._calls = StreamedCalls()
+        self._calls = StreamedCalls(tools)
 
     def add(self, delta: JSON) -> None:
         content = delta.get("content")
@@ -85,5 +87,4 @@ class _Message:
         if self._tell:
             self._tell(self._tags.feed("", last=True))
         texts = {name: "".join(pieces) for name, pieces in self._texts.items() if pieces}
-        calls = {"tool_calls": [call.whole() for call in self._calls.all]}
-        return {"role": "assistant", **texts, **self._opaque, **(calls if self._calls.all else {})}
+        return {"role": "assistant", **texts, **self._opaque, "tool_calls": self._calls.whole()}

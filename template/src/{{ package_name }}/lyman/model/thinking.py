@@ -18,9 +18,9 @@ _TAGS = {
     "[THINK]": "[/THINK]",
     "<|channel>thought": "<channel|>",
 }
-_ANY_TAG = re.compile("|".join(map(re.escape, [*_TAGS, *_TAGS.values()])))
-_TAG_STARTS = {tag[:n] for pair in _TAGS.items() for tag in pair for n in range(1, len(tag))}
-_MAYBE_TAG = re.compile(f"[<[][^<[]{{0,{max(map(len, _TAGS))}}}\\Z")
+_SPELLINGS = [*_TAGS, *(end + blank for end in _TAGS.values() for blank in ("\n\n", ""))]
+_ANY_TAG = re.compile("|".join(map(re.escape, _SPELLINGS)))
+_TAG_STARTS = {tag[:n] for tag in _SPELLINGS for n in range(1, len(tag))}
 
 
 def thinking_of(message: JSON) -> str:
@@ -63,17 +63,15 @@ class TagSplitter:
 
     def __init__(self) -> None:
         self._held = ""  # what may turn out to be the start of a tag
-        self._blank: list[str] = []  # white space, which is dropped if a tag follows
+        self._before: list[str] = []  # the text before the first tag
         self._closing: str | None = None  # inside a block: the tag that ends it
         self._tagged = False  # a tag has been seen, so a closing one is no longer lone
         self._answering = False
-        self._backticks = 0
-        self._previous = "\n"
 
     def feed(self, fragment: str, last: bool = False) -> Iterator[Delta]:
         text, self._held = self._held + fragment, ""
-        if not last and (end := _MAYBE_TAG.search(text)) and end[0] in _TAG_STARTS:
-            text, self._held = text[: end.start()], end[0]
+        if not last and (tail := text[max(text.rfind("<"), text.rfind("[")) :]) in _TAG_STARTS:
+            text, self._held = text[: -len(tail)], tail
         at = 0
         for tag in _ANY_TAG.finditer(text):
             yield from self._text(text[at : tag.start()])
@@ -82,29 +80,33 @@ class TagSplitter:
         yield from self._text(text[at:])
 
     def _tag(self, tag: str) -> Iterator[Delta]:
-        if tag == self._closing:
+        if tag.strip() == self._closing:
             self._closing = None
         elif self._closing:
             yield Delta("thinking", tag)
         elif not self._answering:
             self._closing = _TAGS.get(tag)
-        elif self._tagged or tag in _TAGS or self._backticks % 2 or self._previous in " \t\"'(“‘":
-            yield from self._text(tag)
+        elif self._tagged or tag in _TAGS or _is_quoted("".join(self._before), tag):
+            yield Delta("text", tag)
         else:  # the opening tag was in the prompt template
             self._answering = False
             yield Delta("retract")
         self._tagged = True
 
     def _text(self, text: str) -> Iterator[Delta]:
-        if not text:
-            return
-        if self._closing:
-            yield Delta("thinking", text)
-        elif not self._answering and text.isspace():
-            self._blank.append(text)
-        else:
-            if not self._answering:
-                text = text.lstrip() if self._tagged else "".join(self._blank) + text
-            self._answering, self._previous = True, text[-1]
-            self._backticks += text.count("`")
-            yield Delta("text", text)
+        if not self._tagged:
+            self._before.append(text)
+        if not (self._closing or self._answering):  # white space is dropped if a tag follows
+            self._answering = bool(text := text.lstrip())
+            text = "".join(self._before) if text and not self._tagged else text
+        if text:
+            yield Delta("thinking" if self._closing else "text", text)
+
+
+def _is_quoted(before: str, closing_tag: str) -> bool:
+    """Whether a lone closing tag stands in code, in quotes or in the midst of a sentence."""
+    if before.count("```") % 2 or before.rpartition("\n")[2].count("`") % 2:
+        return True
+    if closing_tag.endswith("\n\n") or before.rstrip(" ").endswith((".", "!", "?", "。")):
+        return False
+    return before[-1] in " \t\"'(“‘"

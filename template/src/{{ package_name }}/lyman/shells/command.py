@@ -25,7 +25,7 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-class _Printable(logging.Formatter):
+class PrintableFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # Later lines are indented, so that quoted text cannot pose as a record of its own.
         return printable(super().format(record)).replace("\n", "\n  ")
@@ -34,7 +34,7 @@ class _Printable(logging.Formatter):
 def log_to_stderr(layout: str) -> None:
     """Show lyman's log, which holds the tracebacks of workers and tools."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Printable(layout))
+    handler.setFormatter(PrintableFormatter(layout))
     logging.basicConfig(handlers=[handler])  # does nothing if you have set up logging yourself
     logging.getLogger("lyman").setLevel(logging.INFO)
 

@@ -1,0 +1,284 @@
+"""Other members of each kind of fault in wire/cases.json."""
+
+import json
+
+import pytest
+from my_agent.lyman.model import on_delta
+from my_agent.lyman.model.thinking import thinking_of
+from support.agents import runner_with
+from support.server import Raw, call, event, reply, stream
+from support.wire_tools import recording_tools
+
+both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["blocking", "streamed"])
+ONE, TWO = '{"a":1,"b":2}', '{"a":3,"b":4}'
+ADD_ONE, ADD_TWO, PING = ["add", json.loads(ONE)], ["add", json.loads(TWO)], ["ping", {}]
+
+
+def ask(server, *replies, prompt="go", **settings):
+    server.play(*replies)
+    tools, ran = recording_tools()
+    return runner_with(server.url, tools, **settings).ask(prompt), sorted(ran, key=str)
+
+
+# Each fragment is an index, an id, a name and arguments.
+@pytest.mark.parametrize(
+    ("fragments", "expected"),
+    [
+        ([(0, "x", "add", ONE), (0, "y", "add", ONE)], [ADD_ONE, ADD_ONE]),
+        ([(None, None, "add", ONE), (None, None, "add", TWO)], [ADD_ONE, ADD_TWO]),
+        ([(0, "x", "add", ONE), (0, "x", "add", TWO)], [ADD_ONE, ADD_TWO]),
+        ([(0, "x", "ping", ""), (0, "y", "ping", "")], [PING, PING]),
+        ([(0, None, "ping", "{}"), (0, None, "add", ONE)], [ADD_ONE, PING]),
+        ([(0, None, "ping", ""), (0, None, "add", ONE)], [ADD_ONE, PING]),
+        ([(0, "x", "a", ""), (0, None, "dd", ""), (0, None, None, ONE)], [ADD_ONE]),
+        ([(0, "x", "a", ""), (0, None, "dd", ONE)], [ADD_ONE]),
+        ([(0, "x", "ad", None), (0, "x", "add", ONE)], [ADD_ONE]),
+        ([(0, "x", None, ONE[:4]), (0, None, "add", ONE[4:])], [ADD_ONE]),
+        ([(0, "x", "add", ONE[:4]), (0, "y", "add", ONE[4:])], [ADD_ONE]),
+        ([(1, "x", "add", ""), (2, None, None, ONE[:4]), (3, None, None, ONE[4:])], [ADD_ONE]),
+        ([(0, "x", "add", ONE[:4]), (0, None, None, ONE[4:]), (0, "x", "add", ONE)], [ADD_ONE]),
+        ([(0, "x", "add", ONE), (0, "x", "add", "")], [ADD_ONE]),
+        ([(0, None, "add", ONE), (0, None, "add", "")], [ADD_ONE]),
+        ([(0, "x", "add", "{}"), (0, "x", "add", ONE)], [ADD_ONE]),
+        ([(0, "x", "add", {}), (0, None, None, json.loads(ONE))], [ADD_ONE]),
+        ([(0, "x", "add", ONE), (1, None, "", "")], [ADD_ONE]),
+        ([(0, None, "add", ONE), (0, None, "add", ""), (0, None, None, TWO)], [ADD_ONE, ADD_TWO]),
+        *[
+            (
+                [
+                    (i, x, "add", ONE[:4]),
+                    (j, y, "add", TWO[:4]),
+                    (i, x, None, ONE[4:]),
+                    (j, y, None, TWO[4:]),
+                ],
+                [ADD_ONE, ADD_TWO],
+            )
+            for i, j, x, y in [
+                (0, 1, None, None),
+                (0, 0, "x", "y"),
+                (None, None, "x", "y"),
+                (5, 2, "x", "x"),
+            ]
+        ],
+    ],
+)
+def test_streamed_calls_assemble(server, fragments, expected):
+    deltas = [
+        {"tool_calls": [{"index": index, "id": id_, "function": {"name": name, "arguments": text}}]}
+        for index, id_, name, text in fragments
+    ]
+    turn, ran = ask(server, stream(*deltas), stream=True)
+    assert (turn.answer, ran) == ("done", expected)
+    assert len(turn.messages[1]["tool_calls"]) == len(expected)
+
+
+def test_an_id_repeated_in_a_later_round_is_replaced_with_nine_letters_or_digits(server):
+    turn, ran = ask(server, *[reply("", {"id": "call_0", **call("ping")})] * 2)
+    first, second = (m["tool_call_id"] for m in turn.messages if m["role"] == "tool")
+    assert (first, len(second), second.isalnum(), ran) == ("call_0", 9, True, [PING, PING])
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("ping", "null", [PING]),
+        ("ping", " \n", [PING]),
+        ("add", "{} " + ONE, [ADD_ONE]),
+        ("add", '{"a": 1.0, "b": " 2"}', [ADD_ONE]),
+        ("total", '{"values": "[1, \\"2\\"]"}', [["total", {"values": [1, 2]}]]),
+        ("note", '{"text": "[1]"}', [["note", {"text": "[1]"}]]),
+        *[
+            ("add", text, [])
+            for text in (ONE + TWO, ONE + " ok", "[1, 2]", "{'a': 1, 'b': 2}", "7", "[" * 50_000)
+        ],
+        *[("add", f'{{"a": {a}, "b": 2}}', []) for a in ("1.5", "true", "null", '"one"', "NaN")],
+        ("ping", '{"', []),
+        ("total", '{"values": "1, 2"}', []),
+        ("total", '{"values": 1}', []),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_arguments_are_mended_only_where_there_is_one_reading(
+    server, streamed, name, arguments, expected
+):
+    asked = reply("", {"function": {"name": name, "arguments": arguments}})
+    turn, ran = ask(server, asked, stream=streamed)
+    assert (turn.answer, ran) == ("done", expected)
+    assert turn.messages[2]["content"].startswith("Error") == (not expected)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("content", "thinking", "answer"),
+    [
+        ("\n<think>\nhm\n</think>\n\nParis", "hm", "Paris"),
+        ("<thinking>hm</thinking>Paris", "hm", "Paris"),
+        ("[THINK]hm[/THINK]Paris", "hm", "Paris"),
+        ("<think></think><think>hm</think>Paris", "hm", "Paris"),
+        ("hm.</think>Paris", "hm.", "Paris"),
+        ("hm. </think>\n\nParis", "hm.", "Paris"),
+        ("a stray ` mark\n</think>\n\nParis", "a stray ` mark", "Paris"),
+        ("</think>Paris", "", "Paris"),
+        ("<think>hm</think>Close with\n</think>", "hm", "Close with\n</think>"),
+        ("<think>never closed", "never closed", None),
+        *[
+            (text, "", text)
+            for text in (
+                "Models wrap it in <think>…</think> tags.",
+                "The `</think>` tag ends it.",
+                'Split on "</think>" first.',
+                "The </think> tag ends it.",
+                "```\n</think>\n```",
+                "  indented, and 1 < 2 <thin",
+            )
+        ],
+    ],
+)
+def test_thinking_is_kept_apart_and_quoted_tags_stay(server, streamed, content, thinking, answer):
+    shown = {"text": "", "thinking": ""}
+
+    def display(delta):
+        if delta.kind == "retract":
+            shown["thinking"], shown["text"] = shown["text"], ""
+        else:
+            shown[delta.kind] += delta.text
+
+    server.play(content)
+    runner = runner_with(
+        server.url, [], lambda c: c.after("request", on_delta(display)), stream=streamed
+    )
+    turn = runner.ask("go")
+
+    assert (thinking_of(turn.messages[1]), turn.answer) == (thinking, answer)
+    assert (shown["thinking"].strip(), shown["text"]) == (thinking, answer or "")
+
+
+TEXT = event({"content": "Pa"})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        TEXT + 'event: error\ndata: {"message": "out of memory"}\n\n',
+        TEXT + "event: error\ndata: out of memory\n\ndata: [DONE]\n\n",
+        TEXT + 'error: {"code": 500, "message": "out of memory"}\n\ndata: [DONE]\n\n',
+        TEXT + '{"error": "out of memory"}\n',
+        TEXT + 'data: {"object": "error", "message": "out of memory"}\n\ndata: [DONE]\n\n',
+        TEXT + 'data: {"choices": [{"error": {"message": "out of memory"}}]}\n\ndata: [DONE]\n\n',
+        TEXT + 'data: {"error":\ndata: "out of memory"}\n\n',
+        TEXT + "data: out of memory\n\ndata: [DONE]\n\n",
+        TEXT + "out of memory\n",
+        TEXT + event(finish="stop") + 'data: {"error": "out of memory"}\n\n',
+        '{"detail": [{"msg": "out of memory"}]}',
+        '[{"error": {"message": "out of memory"}}]',
+        '{"choices": [], "message": "out of memory"}',
+        '{"status": "out of memory"}',
+        "<html>out of memory</html>",
+    ],
+)
+def test_an_error_inside_a_200_is_reported_in_the_server_s_words(server, waits, body):
+    turn, _ = ask(server, *[Raw(body)] * 3, stream=True)
+    assert (turn.outcome, turn.answer) == ("error", None)
+    assert "out of memory" in turn.error
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *("", "null", "data: [DONE]\n\n", '{"choices": []}', '{"choices": [{}]}', '{"choices": 3}'),
+        *(TEXT, TEXT + 'data: {"choi', 'data: {"choices": [7]}\n\n', b"\xff\xfe"),
+        *(json.dumps(reply("Pa", finish=why)) for why in ("content_filter", "abort", "tool_calls")),
+    ],
+)
+def test_a_reply_that_is_not_whole_is_an_error(server, waits, body):
+    turn, _ = ask(server, *[Raw(body)] * 3)
+    assert (turn.outcome, turn.answer) == ("error", None)
+    assert "in worker" not in turn.error
+
+
+@both_ways
+def test_calls_in_a_cut_reply_do_not_run(server, streamed):
+    turn, ran = ask(server, reply("", call("ping"), finish="length"), stream=streamed)
+    assert (turn.outcome, ran, turn.pending_tool_calls) == ("truncated", [], [])
+
+
+def test_the_last_round_s_calls_do_not_run(server):
+    server.default = reply("", call("ping"))
+    turn, ran = ask(server, max_rounds=3)
+    assert (turn.outcome, turn.rounds, len(ran), len(server.requests)) == ("runaway", 3, 2, 3)
+
+
+CALL = '{"name": "add", "arguments": {"a": 1, "b": 2}}'
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        *[
+            (text, "unparsed_call")
+            for text in (
+                CALL,
+                f"[{CALL}]",
+                f"```json\n{CALL}\n```",
+                f"Let me add.\n<tool_call>{CALL}</tool_call>",
+                f"[TOOL_CALLS][{CALL}]",
+                '<function=add>{"a": 1, "b": 2}</function>',
+                '{"name": "add", "parameters": {"a": 1',
+                "[add(a=1, b=2)]",
+            )
+        ],
+        ('{"name": "Ada", "age": 36}', "answered"),
+        (f"Qwen writes `<tool_call>{CALL}</tool_call>` to call.", "answered"),
+        ("A <tool_call> tag opens a call.", "answered"),
+        ("print(1)", "answered"),
+        (" \n", "empty"),
+    ],
+)
+def test_a_call_written_as_text_is_no_answer(server, text, outcome):
+    turn, ran = ask(server, text)
+    assert (turn.outcome, ran) == (outcome, [])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "counted", "outcome"),
+    [
+        ("word " * 5000, 4096, "overflow"),
+        ("word " * 1500, 34, "overflow"),
+        ("天气很好" * 1500, 34, "overflow"),
+        ("word " * 4000, 4096, "answered"),
+        ("word " * 5000, 0, "answered"),
+        ("word " * 5000, None, "answered"),
+        ("a" + " " * 50_000 + "b", 40, "answered"),
+        ("=" * 50_000, 800, "answered"),
+        ("                return value\n" * 500, 2000, "answered"),
+        ("今天天气很好，我们去公园散步吧。" * 200, 1600, "answered"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_token_count_too_low_to_be_true_is_an_overflow(server, prompt, counted, outcome):
+    turn, _ = ask(server, reply("ok", usage=(counted, 1)), prompt=prompt)
+    assert turn.outcome == outcome
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("counted", "kept", "outcome"),
+    [(1000, 0, "overflow"), (900, 1, "overflow"), (900, 0, "answered")],
+    ids=["one-message-cut", "old-messages-dropped", "fits"],
+)
+def test_ollama_is_asked_about_a_cut_too_small_to_count(server, streamed, counted, kept, outcome):
+    def render(body):
+        prompt = "".join(message["content"] for message in body["messages"][kept:])
+        return Raw(json.dumps({"_debug_info": {"rendered_template": prompt}}))
+
+    server.routes["/api/ps"] = {"models": [{"name": "m:latest", "context_length": 1000}]}
+    answer = {**reply("ok", usage=(counted, 1)), "system_fingerprint": "fp_ollama"}
+    server.play(Raw(json.dumps(answer)), render)
+    runner = runner_with(server.url, stream=streamed)
+    history = runner.agent.new_conversation().with_user_message("3.14159265," * 100)
+
+    turn = runner.run(history.with_assistant_message("Noted.").with_user_message("And?"))
+
+    assert turn.outcome == outcome
+    assert outcome == "answered" or "window of 1000 tokens" in turn.error
