@@ -1,0 +1,20 @@
+"""Answer events from the Redis at LYMAN_BROKER_URL: `celery -A <package>.worker worker`.
+
+Send one with `handle.delay(text)`. Delivery is at least once, so a tool that writes should key
+its writes on `current_call().conversation.data["event_id"]`.
+"""
+
+from .lyman.runner import Runner
+from .lyman.shells.celery import event_task, make_app, note_outages
+from .lyman.shells.events import log_calls
+
+
+def make_runner() -> Runner:
+    # Imported here, in each of Celery's processes: a tool's connections do not survive a fork.
+    from .agent import AGENT
+
+    return Runner(AGENT.from_env(), log_calls, note_outages)
+
+
+app = make_app(__name__)
+handle = event_task(app, make_runner)

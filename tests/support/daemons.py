@@ -1,0 +1,125 @@
+"""Long-running shells as processes, and scripted models that suit them."""
+
+import re
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+from .planting import wait_until
+from .server import call, reply
+
+# Tools for the project under test. `whoami` reports the id of the event that it serves.
+TOOLS = """
+import os, signal
+from .lyman.tools import current_call
+
+@tool
+def whoami() -> str:
+    return current_call().conversation.data["event_id"]
+
+@tool
+def crash() -> str:
+    os.kill(os.getpid(), signal.SIGKILL)
+
+TOOLS += [whoami, crash]
+"""
+
+
+def text_in(body):
+    return next(m["content"] for m in body["messages"] if m["role"] == "user")
+
+
+def echo(body):
+    """Answers `re: <text>`. The text `call <tool>` calls that tool and answers with its result."""
+    text, last = text_in(body), body["messages"][-1]
+    if last["role"] == "tool":
+        return last["content"]
+    return reply("", call(text[5:])) if text.startswith("call ") else f"re: {text}"
+
+
+class Gate:
+    """A model that echoes once it is opened. `held` is the text of each request so far."""
+
+    def __init__(self):
+        self.held, self._opened = [], threading.Event()
+        self.open = self._opened.set
+
+    def __call__(self, body):
+        self.held.append(text_in(body))
+        self._opened.wait(120)
+        return echo(body)
+
+    def wait_for(self, count):
+        wait_until(lambda: len(self.held) >= count)
+
+
+class Process:
+    """`python -m <module>` in a project, with all its output in a file."""
+
+    def __init__(self, project, module, *arguments, **variables):
+        self._log = project.root / f"{uuid4()}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", module, *arguments],
+                cwd=project.root,
+                env=project.env(**variables),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def logged(self, pattern):
+        def found():
+            ended = self.process.poll() is not None
+            match = re.search(pattern, self.log)
+            assert match or not ended, self.log
+            return match
+
+        return wait_until(found)
+
+    def status(self, field):
+        """A figure from /proc, such as VmRSS in KiB."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s*(\d+)", status)[1])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+
+class Daemon(Process):
+    """A shell that listens, on a port that the system chose."""
+
+    def __init__(self, project, shell="daemon", **variables):
+        super().__init__(project, f"my_agent.{shell}", LYMAN_PORT=0, **variables)
+        self.port = int(self.logged(r"Listening on \S+:(\d+)\n")[1])
+
+    def send(self, data=b""):
+        client = socket.create_connection(("127.0.0.1", self.port), timeout=60)
+        client.sendall(data)
+        return client
+
+    def ask(self, data):
+        return rest_of(self.send(data))
+
+    def is_listening(self):
+        with suppress(ConnectionError), self.send():
+            return True
+        return False
+
+
+def rest_of(client):
+    with client, client.makefile("rb") as stream:
+        return stream.read().decode()
