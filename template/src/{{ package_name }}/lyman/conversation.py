@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Any, Literal, Self
 
 from .codec import JSON, Record, decode, to_text
+from .pipeline.handoff import appended
 from .text import well_formed
 
 FORMAT = 1  # of to_json()
@@ -54,7 +55,7 @@ class Conversation(Record, frozen=True):
 
     def with_messages(self, *messages: JSON) -> Self:
         """Append messages within the current turn."""
-        return self.replace(messages=[*self.messages, *messages])
+        return self.replace(messages=appended(self.messages, *messages))
 
     def with_user_message(self, text: str, images: Iterable[str | PathLike[str]] = ()) -> Self:
         """Start a turn. `images` are the paths of files, which are read now."""
@@ -65,14 +66,14 @@ class Conversation(Record, frozen=True):
             content = [{"type": "text", "text": content}, *map(image_part, paths)]
         history = self._without_pending_calls("the turn was interrupted").messages
         message = {"role": "user", "content": content}
-        return type(self)([*history, message], self.max_rounds, self.data, len(history))
+        return type(self)(appended(history, message), self.max_rounds, self.data, len(history))
 
     def with_assistant_message(self, message: JSON | str, usage: Usage | None = None) -> Self:
         """Append a reply, which counts as a round."""
         fields = {"content": message} if isinstance(message, str) else message
         reply = {"role": "assistant", **fields, "content": fields.get("content") or ""}
         return self.replace(
-            messages=[*self.messages, reply],
+            messages=appended(self.messages, reply),
             rounds=self.rounds + 1,
             usage=self.usage + usage if usage else self.usage,
         )

@@ -94,6 +94,11 @@ def freeze(value: T) -> T:
         raise PolicyViolation(f'{problem}. Give the worker policy="shared".') from None
 
 
+def appended(items: list[T], *more: T) -> list[T]:
+    """A frozen list of `items` and then `more`, without a look at items that are already frozen."""
+    return FrozenList(freeze(items) + [freeze(each) for each in more])
+
+
 def _freeze(value: Any) -> Any:
     kind = type(value)
     if kind in SETTLED:
@@ -101,10 +106,9 @@ def _freeze(value: Any) -> Any:
     if getattr(getattr(kind, "__struct_config__", None), "frozen", False):  # a msgspec Struct
         return _freeze_fields(value, kind.__struct_fields__)
     if isinstance(value, dict):
-        return FrozenDict({key: _freeze(each) for key, each in value.items()})
+        return FrozenDict({k: v if type(v) in SETTLED else _freeze(v) for k, v in value.items()})
     if isinstance(value, list):
-        done = SETTLED.issuperset(map(type, value))
-        return FrozenList(value if done else [_freeze(each) for each in value])
+        return FrozenList([each if type(each) in SETTLED else _freeze(each) for each in value])
     if isinstance(value, tuple):
         return getattr(kind, "_make", tuple)([_freeze(each) for each in value])
     if isinstance(value, set | frozenset):

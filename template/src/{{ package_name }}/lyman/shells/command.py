@@ -1,5 +1,6 @@
 """What every shell does as a command: UTF-8 text, plain messages and exit codes."""
 
+import gc
 import io
 import logging
 import os
@@ -44,6 +45,7 @@ def command(main: Callable[[], int | None]) -> Callable[[], NoReturn]:
 
     @wraps(main)
     def run() -> NoReturn:
+        gc.freeze()  # all that was imported is here to stay, so no collection need look at it
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # cron's locale may not be UTF-8
                 stream.reconfigure(encoding="utf-8", errors="replace")
