@@ -1,0 +1,24 @@
+import job
+from smolagents import ChatMessageStreamDelta, LogLevel, OpenAIModel, ToolCallingAgent, tool
+
+model = OpenAIModel(job.MODEL, api_base=job.URL, api_key="none")
+tools = [tool(job.work)]
+
+
+def ask():
+    agent = ToolCallingAgent(  # it holds the state of a run, so threads cannot share one
+        tools,
+        model,
+        max_steps=job.MAX_ROUNDS,
+        verbosity_level=LogLevel.OFF,
+        stream_outputs=job.STREAM,
+    )
+    if not job.STREAM:
+        return agent.run("go")
+    for event in agent.run("go", stream=True):
+        if isinstance(event, ChatMessageStreamDelta):
+            job.show(event.content)
+    return ""
+
+
+job.on_threads(ask)
