@@ -1,0 +1,54 @@
+"""Progress on stderr: a bar on a terminal, and a line now and then in a log."""
+
+import os
+import sys
+from datetime import timedelta
+from time import monotonic
+from typing import Self
+
+from ..shells.command import say
+from ..text import one_line
+
+_BAR = 20  # characters
+_ERASE = "\r\x1b[K"
+
+
+class Progress:
+    def __init__(self, total: int, label: str = "") -> None:
+        self._total, self._label = total, one_line(label, 30)
+        self._done = self._failed = 0
+        self._live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._started = self._drawn = monotonic()
+
+    def __enter__(self) -> Self:
+        self._draw()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._draw(end="\n")
+
+    def advance(self, failed: bool) -> None:
+        self._done += 1
+        self._failed += failed
+        if monotonic() - self._drawn >= (0.1 if self._live else 10):
+            self._draw()
+
+    def tell(self, message: str) -> None:
+        """Print a line above the bar."""
+        if self._live:
+            sys.stderr.write(_ERASE)
+        say(one_line(message, 400))
+        if self._live:
+            self._draw()
+
+    def _draw(self, end: str = "") -> None:
+        self._drawn, done, total = monotonic(), self._done, self._total
+        text = f"{self._label} {done}/{total}, {self._failed} failed".lstrip()
+        if 0 < done < total:
+            left = (self._drawn - self._started) / done * (total - done)
+            text += f", {timedelta(seconds=round(left))} left"
+        if not self._live:
+            return say(text)
+        bar = ("█" * (_BAR * done // max(total, 1))).ljust(_BAR, "░")
+        width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        print(_ERASE + f"{bar} {text}"[: width - 1], end=end, file=sys.stderr, flush=True)

@@ -1,0 +1,110 @@
+"""Reads CSV as spreadsheets export it: with any usual separator, and a title above the header."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from ..codec import JSON
+from ..errors import SetupError
+from ..text import one_line
+from .lines import MAX_CHARACTERS
+
+HEADER_WITHIN = 50  # lines
+_ONE_COLUMN = "\x1f"  # a separator that no text holds, so that commas need no quotes
+
+
+class Columns(NamedTuple):
+    """The names of the two columns that every file of rows can have."""
+
+    input: str = "input"
+    id: str = "id"
+
+
+class Entry(NamedTuple):
+    line: int
+    fields: JSON
+    problem: str = ""
+
+
+class Header(NamedTuple):
+    lines: int  # up to its end
+    separator: str
+    names: list[str]
+
+
+def column_name(text: str) -> str:
+    return " ".join(text.split()).casefold()
+
+
+def read_table(path: Path, lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
+    """The cells of columns that share a name come as one tuple."""
+    csv.field_size_limit(MAX_CHARACTERS)
+    top = list(islice(lines, HEADER_WITHIN))
+    if not (first := next((line for line in top if line.strip()), "")):
+        return
+    if not (header := find_header(top, columns)):
+        raise SetupError(
+            f"{path} has no header with a column called {columns.input!r}. It begins: "
+            f"{one_line(first)}\nName the column with --input-column, or add a header row."
+        )
+    names, line = header.names, header.lines + 1
+    for name in columns:
+        if names.count(name) > 1:
+            raise SetupError(f"{path} has two columns called {name!r}. Rename one.")
+    body = chain(top[header.lines :], lines)
+    reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True, strict=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and not _repeats(names, cells):
+                problem = "has more cells than the header. Quote text that holds the separator."
+                yield Entry(line, _named(names, cells), problem * any(cells[len(names) :]))
+            line = header.lines + reader.line_num + 1
+    except csv.Error as error:  # where the next row starts is now anyone's guess
+        raise SetupError(
+            f"{path}, line {line}: a quoted cell does not end properly ({error}). "
+            'Close it, and write a quote inside a cell as "".'
+        ) from error
+
+
+def find_header(top: list[str], columns: Columns) -> Header | None:
+    """The first row that names the input column, and for choice the id column too."""
+    found = [header for separator in ",;\t|" for header in _headers(top, separator, columns)]
+    best = min(
+        found, key=lambda h: (columns.id not in h.names, h.lines, -len(h.names)), default=None
+    )
+    if best and len(best.names) == 1 and best.separator not in top[best.lines - 1]:
+        return best._replace(separator=_ONE_COLUMN)
+    return best
+
+
+def _headers(top: list[str], separator: str, columns: Columns) -> Iterator[Header]:
+    reader, widest = csv.reader(top, delimiter=separator, skipinitialspace=True), 0
+    with suppress(csv.Error):
+        for row in reader:
+            names = [column_name(cell) for cell in row]
+            while names and not names[-1]:
+                names.pop()
+            # Under a row that is as full, the word is more likely a value than a name.
+            if columns.input in names and (columns.id in names or widest < max(len(names), 2)):
+                yield Header(reader.line_num, separator, names)
+            widest = max(widest, sum(map(bool, names)))
+
+
+def _repeats(names: list[str], cells: list[str]) -> bool:
+    """Whether this is the header again, as in exports that were joined."""
+    return 1 < len(names) <= len(cells) and all(map(str.__eq__, names, map(str.casefold, cells)))
+
+
+def _named(names: list[str], cells: Iterable[str]) -> JSON:
+    fields: JSON = {}
+    for name, cell in zip_longest(names, cells, fillvalue=""):
+        if name in fields:
+            earlier = fields[name]
+            fields[name] = (*earlier, cell) if isinstance(earlier, tuple) else (earlier, cell)
+        elif name:
+            fields[name] = cell
+    return fields
