@@ -3,7 +3,7 @@
 from .agent import AGENT
 from .lyman.runner import Runner
 from .lyman.shells.command import command
-from .lyman.shells.script import narrate, parse_arguments, read_task, report, stdout_kept_clean
+from .lyman.shells.script import ask, narrate, parse_arguments, read_task, report, stdout_kept_clean
 
 
 @command
@@ -12,7 +12,7 @@ def main() -> int:
     splices = [narrate] if options.verbose else []
     with stdout_kept_clean():
         runner = Runner(AGENT.from_env(), *splices)
-        turn = runner.ask(read_task(options.task), options.image)
+        turn = ask(runner, read_task(options.task), options.image, options.session)
     return report(turn, as_json=options.json)
 
 

@@ -13,7 +13,7 @@ from ..errors import SetupError
 from ..model import Delta, Exchange, on_delta
 from ..model.thinking import thinking_of
 from ..pipeline import side_worker
-from ..runner import Circuit
+from ..runner import Circuit, Runner
 from ..text import one_line, printable
 from ..tools import Call
 from ..turn import result_of
@@ -30,6 +30,7 @@ def parse_arguments(description: str | None) -> Namespace:
     )
     parser.add_argument("task", nargs="*", help="what to do; anything on stdin is added to it")
     parser.add_argument("--image", action="append", default=[], metavar="FILE", help="attach one")
+    parser.add_argument("--session", metavar="NAME", help="go on with this saved conversation")
     parser.add_argument("--json", action="store_true", help="print the whole turn as one object")
     parser.add_argument("-v", "--verbose", action="store_true", help="show each round on stderr")
     return parser.parse_intermixed_args()
@@ -56,6 +57,21 @@ def _read_stdin() -> bytes:
     if len(data) > MAX_STDIN_BYTES:
         raise SetupError(f"stdin holds more than {MAX_STDIN_BYTES >> 20} MiB. Send less of it.")
     return data
+
+
+def ask(runner: Runner, task: str, images: list[str], session_name: str | None) -> Conversation:
+    """One turn: in a fresh conversation, or in a session, which keeps it."""
+    if session_name is None:
+        return runner.ask(task, images)
+    from ..parts.sessions import Session
+
+    session = Session(session_name)
+    turn = runner.run(session.resume(runner.agent).with_user_message(task, images))
+    try:
+        session.save(turn)
+    except SetupError as error:
+        return turn.finish("error", str(error))
+    return turn
 
 
 @contextmanager

@@ -1,0 +1,81 @@
+"""`lyman sessions`: list, show and delete what `--session NAME` has saved."""
+
+import click
+
+from ..codec import JSON, to_text
+from ..model.thinking import split_parts
+from ..parts.sessions.store import FILE, Store
+from ..state import state_folder
+from ..text import printable
+from .project import Refusal
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group("sessions", invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
+    """List, show and delete saved sessions. With no command, list them."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_sessions)
+
+
+@command.command("list")
+@as_json
+def list_sessions(as_json: bool) -> None:
+    """List the sessions, newest first."""
+    found = _summaries()
+    if as_json:
+        click.echo(to_text([{"name": n, "turns": t, "saved": s} for n, t, s in found]))
+    elif not found:
+        click.echo(f"There are no sessions in {state_folder()}. Start one with --session NAME.")
+    else:
+        width = max(len("NAME"), *(len(name) for name, _, _ in found))
+        for name, turns, saved in [("NAME", "TURNS", "LAST SAVED"), *found]:
+            click.echo(printable(f"{name:{width}}  {turns:>5}  {saved}"))
+
+
+@command.command()
+@click.argument("name")
+@click.option("--undone", is_flag=True, help="Show the turns that /undo and /retry took back.")
+@as_json
+def show(name: str, undone: bool, as_json: bool) -> None:
+    """Print a session's messages."""
+    rows = _store_with(name).rows(name)
+    messages = [message for row in rows if row.undone == undone for message in row.turn.messages]
+    if as_json:
+        click.echo(to_text({"name": name, "messages": messages}))
+    else:
+        click.echo("\n".join(map(_describe, messages)))
+
+
+@command.command()
+@click.argument("names", nargs=-1, required=True)
+def delete(names: tuple[str, ...]) -> None:
+    """Delete sessions for good."""
+    store = _store_with(*names)
+    for name in names:
+        store.delete(name)
+        click.echo(f"Deleted the session {name!r}.")
+
+
+def _summaries() -> list[tuple[str, int, str]]:
+    return Store().summaries() if (state_folder() / FILE).exists() else []
+
+
+def _store_with(*names: str) -> Store:
+    known = [name for name, _, _ in _summaries()]
+    for name in names:
+        if name not in known:
+            raise Refusal(f"There is no session {name!r}. `lyman sessions` lists them.")
+    return Store()
+
+
+def _describe(message: JSON) -> str:
+    calls = [call["function"] for call in message.get("tool_calls", ())]
+    lines = [
+        split_parts(message["content"])[1],
+        *(f"⚙ {c['name']} {c['arguments']}" for c in calls),
+    ]
+    text = printable(f"{message['role']}: " + "\n".join(filter(None, lines)))
+    return text.replace("\n", "\n  ")  # indented, so that no text can pose as another message
