@@ -1,0 +1,36 @@
+"""What the REPL says first: the model, the endpoint, the tools and how to leave."""
+
+from contextlib import suppress
+
+from ...text import one_line
+from .chat import Chat
+
+HOW_TO_LEAVE = "A blank line, Ctrl-D or Ctrl-C leaves."
+
+
+def greet(chat: Chat) -> None:
+    chat.screen.line(describe_agent(chat), "cyan")
+    if name := chat.session.name:
+        count = len(chat.session.turns)
+        state = f"resumed after {count} turn{'s' * (count > 1)}" if count else "new"
+        chat.screen.line(f"session  {name} ({state})", "cyan")
+    chat.screen.line(f"/help lists the commands. {HOW_TO_LEAVE}", "dim")
+    chat.screen.line("")
+
+
+def describe_agent(chat: Chat) -> str:
+    model = chat.runner.agent.model
+    tools = one_line(", ".join(_tool_names(chat)), 500) or "none"
+    return f"model    {model.name} at {model.base_url}\ntools    {tools}"
+
+
+def _tool_names(chat: Chat) -> dict[str, None]:
+    """Read from the request that the circuit would build, which is what the model is offered."""
+    names: dict[str, None] = {}
+    opening = chat.runner.agent.new_conversation().with_user_message("")
+    for _, stage in chat.circuit.walk():
+        if stage.name == "request" and stage.kind == "relay":
+            with suppress(Exception):  # a stage of your own may need more than a bare opening
+                offered = stage.fn(opening).body.get("tools", ())
+                names |= dict.fromkeys(tool["function"]["name"] for tool in offered)
+    return names
