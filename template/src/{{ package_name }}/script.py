@@ -2,8 +2,8 @@
 
 from .agent import AGENT
 from .lyman.runner import Runner
-from .lyman.shells.command import command
-from .lyman.shells.script import ask, narrate, parse_arguments, read_task, report, stdout_kept_clean
+from .lyman.shells.command import command, stdout_kept_clean
+from .lyman.shells.script import ask, narrate, parse_arguments, read_task, report
 
 
 @command

@@ -38,7 +38,7 @@ def chat_completion(
 
     def reply(exchange: Exchange) -> Conversation:
         """Adds the reply to the history, and ends the turn if the reply cannot be trusted."""
-        return _conclude(exchange, [tool["function"]["name"] for tool in offered])
+        return conclude(exchange, [tool["function"]["name"] for tool in offered])
 
     retry = Gang(relay_worker(send), around=retrying(retries))
     return Gang(
@@ -59,7 +59,8 @@ def send_with(transport: Callable[[JSON], Any]) -> Worker[Exchange, Exchange]:
     return relay_worker(send)
 
 
-def _conclude(exchange: Exchange, tools: list[str]) -> Conversation:
+def conclude(exchange: Exchange, tools: list[str]) -> Conversation:
+    """The conversation after `exchange`, whose model could call the tools with these names."""
     conversation, reply = exchange.conversation, exchange.reply
     if failure := exchange.failure:
         return conversation.finish(failure.outcome, failure.message)

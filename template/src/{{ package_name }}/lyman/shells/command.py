@@ -5,7 +5,8 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import wraps
 from typing import NoReturn
 
@@ -38,6 +39,20 @@ def log_to_stderr(layout: str) -> None:
     handler.setFormatter(PrintableFormatter(layout))
     logging.basicConfig(handlers=[handler])  # does nothing if you have set up logging yourself
     logging.getLogger("lyman").setLevel(logging.INFO)
+
+
+@contextmanager
+def stdout_kept_clean() -> Iterator[None]:
+    """Sends what tools and their subprocesses print to stderr, so stdout is the answer alone."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def command(main: Callable[[], int | None]) -> Callable[[], NoReturn]:

@@ -3,8 +3,6 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from threading import Timer
 
 from ..codec import to_text
@@ -72,20 +70,6 @@ def ask(runner: Runner, task: str, images: list[str], session_name: str | None) 
     except SetupError as error:
         return turn.finish("error", str(error))
     return turn
-
-
-@contextmanager
-def stdout_kept_clean() -> Iterator[None]:
-    """Sends what tools and their subprocesses print to stderr, so stdout is the answer alone."""
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
 
 
 def report(turn: Conversation, as_json: bool) -> int:
