@@ -58,6 +58,7 @@ extras:
   multiselect: true
   choices: "{% include 'extensions/choices.jinja' %}"
   default: []
+  validator: "{% import 'extensions/validators.jinja' as check with context %}{{ check.release() }}"
 
 # Not a question: the owned files that were there first, noted before anything is written.
 found:

@@ -30,10 +30,10 @@ extras:
   celery:
     about: workers on any number of machines
     paths: [worker.py, lyman/shells/celery]
-    needs: ["celery[redis]>=5.5"]
+    needs: ["celery[redis]>=5.7"]
   mcp:
     about: tools from MCP servers
-    paths: [lyman/parts/mcp.py]
+    paths: [lyman/parts/mcp/__init__.py, lyman/parts/mcp]
     needs: [mcp>=2]
   otel:
     about: OpenTelemetry spans for turns, model calls and tools

@@ -10,8 +10,17 @@ _skip_if_exists:
   - /pyproject.toml
   - /src/*/__init__.py
   - /src/*/agent.py
+  - /src/*/batch.py
   - /src/*/daemon.py
+  - /src/*/display/__init__.py
+  - /src/*/display/notices.py
+  - /src/*/display/reply.py
+  - /src/*/display/spinner.py
+  - /src/*/display/stats.py
+  - /src/*/display/thinking.py
+  - /src/*/display/tool_calls.py
   - /src/*/py.typed
+  - /src/*/repl.py
   - /src/*/script.py
   - /src/*/settings.py
   - /src/*/tools.py
@@ -26,6 +35,13 @@ _exclude:
   - |
     {% set current = '''
     __init__.py
+    bulk/__init__.py
+    bulk/lines.py
+    bulk/outage.py
+    bulk/parallel.py
+    bulk/progress.py
+    bulk/rows.py
+    bulk/table.py
     cli/__init__.py
     cli/__main__.py
     cli/add.py
@@ -33,15 +49,25 @@ _exclude:
     cli/diff.py
     cli/doctor.py
     cli/eject.py
+    cli/eval/__init__.py
+    cli/eval/cases.py
+    cli/eval/checks.py
+    cli/eval/report.py
+    cli/eval/statistics.py
+    cli/eval/terminal.py
+    cli/eval/trials.py
     cli/ledger.py
     cli/list.py
     cli/names.py
     cli/pages/__init__.py
+    cli/pages/eval.css
+    cli/pages/eval.js
     cli/pages/page.css
     cli/pages/page.html
     cli/pages/page.js
     cli/probe.py
     cli/project.py
+    cli/sessions.py
     cli/update.py
     cli/upstream.py
     codec/__init__.py
@@ -74,6 +100,23 @@ _exclude:
     model/thinking.py
     model/transport.py
     parts/__init__.py
+    parts/approval.py
+    parts/cache.py
+    parts/call_parser.py
+    parts/context/__init__.py
+    parts/context/fitting.py
+    parts/context/summary.py
+    parts/context/tokens.py
+    parts/fallback.py
+    parts/layers.py
+    parts/mcp/__init__.py
+    parts/mcp/connection.py
+    parts/mcp/tools.py
+    parts/sessions/__init__.py
+    parts/sessions/store.py
+    parts/structured.py
+    parts/subagent.py
+    parts/text_tools.py
     pipeline/__init__.py
     pipeline/blame.py
     pipeline/handoff.py
@@ -84,6 +127,11 @@ _exclude:
     pipeline/workers.py
     runner.py
     shells/__init__.py
+    shells/batch/__init__.py
+    shells/batch/answerers.py
+    shells/batch/items.py
+    shells/batch/results.py
+    shells/batch/run.py
     shells/celery/__init__.py
     shells/celery/app.py
     shells/celery/sending.py
@@ -91,10 +139,22 @@ _exclude:
     shells/command.py
     shells/events.py
     shells/network.py
+    shells/repl/__init__.py
+    shells/repl/banner.py
+    shells/repl/chat.py
+    shells/repl/commands.py
+    shells/repl/inspection.py
+    shells/repl/keyboard.py
+    shells/repl/owned.py
+    shells/repl/prompt.py
+    shells/repl/screen.py
+    shells/repl/strays.py
+    shells/repl/watch.py
     shells/script.py
     shells/serving.py
     shells/tcp.py
     shells/webhook.py
+    state.py
     testing.py
     text.py
     tools/__init__.py
@@ -104,6 +164,16 @@ _exclude:
     tools/gang.py
     tools/portal.py
     tools/signature.py
+    trace/__init__.py
+    trace/difference.py
+    trace/format.py
+    trace/outline.py
+    trace/player.py
+    trace/reader.py
+    trace/recorder.py
+    trace/replay.py
+    trace/secrets.py
+    trace/writer.py
     turn.py
     '''.split() %}
     {% for path in (ledger | default({})).managed if path.split('/', 3)[3] not in current %}

@@ -2,10 +2,12 @@
 
 import re
 import shlex
+import tomllib
 from collections.abc import Iterator
 from importlib import metadata
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from .ledger import SOURCE, Ledger
 from .project import PACKAGE_DIR, explain
@@ -27,6 +29,9 @@ def files_exist(ledger: Ledger) -> Iterator[str]:
         wanted = each.extra in ledger.ticked or ledger.in_use(each.extra)
         if (each.role, each.state) == ("managed", "missing") and wanted:
             yield f"{each.path} is missing. Run `lyman add {each.name}`."
+        module = each.path.removesuffix("/__init__.py") + ".py"
+        if each.role == "retired" and module in ledger.book["managed"]:
+            yield f"{module} is hidden by the old package beside it. Move {each.path} away."
 
 
 def files_not_ignored(ledger: Ledger) -> Iterator[str]:
@@ -50,10 +55,26 @@ def no_conflicts(ledger: Ledger) -> Iterator[str]:
 
 
 def dependencies_installed(ledger: Ledger) -> Iterator[str]:
-    groups = {name: e["needs"] for name, e in ledger.extras.items() if ledger.in_use(name)}
-    for name, needs in {"The runtime": ledger.book["needs"], **groups}.items():
+    for name, needs in _needs(ledger).items():
         if lacking := [need for need in needs if not _is_installed(Requirement(need))]:
             yield f"{name} needs what is not installed. Run: uv add {shlex.join(lacking)}"
+
+
+def _needs(ledger: Ledger) -> dict[str, list[str]]:
+    extras = {name: e["needs"] for name, e in ledger.extras.items() if ledger.in_use(name)}
+    return {"The runtime": ledger.book["needs"], **extras}
+
+
+def _unlisted(ledger: Ledger) -> list[str]:
+    """Needs that may be installed by chance, and that a deployment would lack."""
+    try:
+        with (ledger.root / "pyproject.toml").open("rb") as file:
+            listed = tomllib.load(file)["project"]["dependencies"]
+        names = {canonicalize_name(Requirement(need).name) for need in listed}
+    except (OSError, LookupError, ValueError):
+        return []  # the user keeps them some other way
+    needs = [need for group in _needs(ledger).values() for need in group]
+    return [need for need in needs if Requirement(need).name not in names]
 
 
 def _is_installed(need: Requirement) -> bool:
@@ -84,6 +105,8 @@ def notes(ledger: Ledger) -> Iterator[str]:
     """Things to know that are no failure."""
     if git(ledger.root, "rev-parse", "--git-dir") is None:
         yield "This is not a git repository. Updates need one: git init, then commit."
+    if unlisted := _unlisted(ledger):
+        yield f"pyproject.toml does not list all that is needed: uv add {shlex.join(unlisted)}"
     for each in ledger.artifacts():
         if each.role == "retired":
             yield f"Upstream removed or moved {each.path}. Delete it once you do not need it."

@@ -3,8 +3,10 @@
 import click
 
 from .ledger import MANAGED, Artifact, Ledger, load_ledger
-from .names import resolve
+from .names import resolve, resolve_with_extras
 from .project import Refusal
+
+EJECTABLE = ("managed", "ejected")
 
 
 @click.command("eject")
@@ -32,8 +34,8 @@ def _ejectable(ledger: Ledger, name: str) -> list[Artifact]:
     planted = [each for each in resolve(ledger, name) if each.state != "available"]
     if not planted:
         raise Refusal(f"{name} is not planted. Run `lyman add {name}` first.")
-    if managed := [each for each in planted if each.role in ("managed", "ejected")]:
-        return managed
+    if any(each.role in EJECTABLE for each in planted):
+        return [each for each in resolve_with_extras(ledger, name) if each.role in EJECTABLE]
     raise Refusal(
         f"{name} is already yours ({planted[0].role}): updates never touch {planted[0].path}. "
         f"To eject a managed file or folder, give its path under {MANAGED}."

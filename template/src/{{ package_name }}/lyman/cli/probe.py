@@ -17,8 +17,9 @@ def shells_import(ledger: Ledger) -> Iterator[str]:
     for name, extra in ledger.extras.items():
         path = extra["paths"][0]
         if path.endswith(".py") and ledger.in_use(name):
+            module = path.removeprefix("src/").removesuffix(".py").removesuffix("/__init__")
             try:
-                import_module(path.removeprefix("src/").removesuffix(".py").replace("/", "."))
+                import_module(module.replace("/", "."))
             except (Exception, SystemExit) as error:
                 yield f"{name}: {explain(error)}"
 

@@ -1,0 +1,125 @@
+"""One template with four releases, and copies of a project planted from the first."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from support.planting import Project, commit_all, git, snapshot
+
+TEXT = "".join(f"line_{number} = {number}\n" for number in range(1, 21))
+MANAGED = ["pristine", "merged", "clash", "deleted", "ejected", "dropped", "moved", "ejected_gone"]
+OWNED = ["pristine", "edited", "deleted", "renamed", "dropped", "moved"]
+
+
+def replace(file, old, new):
+    text = file.read_text()
+    assert old in text
+    file.write_text(text.replace(old, new, 1))
+
+
+@pytest.fixture(scope="session")
+def history(tmp_path_factory):
+    """The real template, with sample files that each release treats in its own way."""
+    root = tmp_path_factory.mktemp("history")
+    snapshot(root)
+    package = root / "template/src/{{ package_name }}"
+    managed, owned = package / "lyman/sample", package / "own"
+
+    def release(tag):
+        subprocess.run([sys.executable, root / "extensions/regenerate.py"], check=True)
+        commit_all(root, tag)
+        git(root, "tag", tag)
+
+    for folder, names in ((managed, MANAGED), (owned, OWNED), (package / "widgets", ["one"])):
+        folder.mkdir()
+        for name in names:
+            (folder / f"{name}.py").write_text(TEXT)
+    (package / "lyman/folded").mkdir()
+    (package / "lyman/folded/__init__.py").write_text(TEXT)
+    release("v1.0.0")
+
+    for file in [*managed.iterdir(), *owned.iterdir(), package / "widgets/one.py"]:
+        replace(file, "line_2 = 2", "line_2 = 'upstream'")
+    for folder in (managed, owned):
+        (folder / "dropped.py").unlink()
+        (folder / "moved.py").rename(folder / "arrived.py")
+    shutil.rmtree(package / "lyman/folded")
+    (package / "lyman/folded.py").write_text(TEXT)
+    (managed / "ejected_gone.py").unlink()
+    for name in ("lyman/shells/script.py", "script.py"):
+        with (package / name).open("a") as file:
+            file.write("# from v2\n")
+    replace(root / "extensions/registry.yml", "needs: [anyio>=4,", "needs: [idna>=1, anyio>=4,")
+    release("v2.0.0")
+
+    replace(managed / "pristine.py", "line_3 = 3", "line_3 = 'v3'")
+    release("v3.0.0")
+
+    replace(managed / "ejected.py", "line_4 = 4", "line_4 = 'v4'")
+    release("v4.0.0")
+    return root
+
+
+class Site(Project):
+    """A project, as someone who keeps it up to date uses it."""
+
+    def copier(self, *arguments):
+        return self.python("-m", "copier", *arguments)
+
+    def update(self, ref, *arguments):
+        done = self.copier("update", "--defaults", f"--vcs-ref={ref}", *arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    def ok(self, *arguments, **options):
+        done = self.lyman(*arguments, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def refused(self, *arguments, code=2, **options):
+        done = self.lyman(*arguments, **options)
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def commit(self):
+        commit_all(self.root)
+
+    def status(self):
+        return git(self.root, "status", "--porcelain")
+
+    def read(self, name):
+        return (self.package / name).read_text()
+
+    def has(self, name):
+        return (self.package / name).exists()
+
+    def answers(self):
+        return yaml.safe_load((self.root / ".copier-answers.yml").read_text())
+
+    def states(self):
+        listed = json.loads(self.ok("list", "--json"))
+        return {each["name"]: (each["role"], each["state"]) for each in listed}
+
+    def copy_to(self, root):
+        return Site(shutil.copytree(self.root, root), "demo")
+
+
+@pytest.fixture(scope="session")
+def first_release(history, tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("first") / "my-agent", "demo")
+    site.root.mkdir()
+    answers = ["-d", "archetype=script", "-d", "base_url=demo", "-d", "extras=[claude_skill]"]
+    done = site.copier("copy", "--defaults", "-r", "v1.0.0", *answers, history, ".")
+    assert done.returncode == 0, done.stderr
+    site.commit()
+    return site
+
+
+@pytest.fixture
+def site(first_release, tmp_path):
+    """A committed project at v1.0.0, for this test alone."""
+    return first_release.copy_to(tmp_path / "my-agent")

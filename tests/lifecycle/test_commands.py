@@ -1,0 +1,207 @@
+"""`lyman list`, `add`, `eject`, `diff` and `update`."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.planting import GIT_IDENTITY, ROOT, plant
+
+
+def edit_answers(site, old, new):
+    file = site.root / ".copier-answers.yml"
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def test_list_gives_each_role_and_state_without_the_template(site, history):
+    edit_answers(site, str(history), "/no/such/template")
+    assert {state for _, state in site.states().values()} == {"pristine", "available"}
+    site.append("lyman/turn.py", "# mine")
+    site.append("settings.py", "# mine")
+    (site.package / "lyman/sample/deleted.py").unlink()
+    crlf = site.package / "lyman/conversation.py"
+    crlf.write_bytes(crlf.read_bytes().replace(b"\n", b"\r\n"))
+    site.ok("eject", "transport")
+
+    assert {
+        "conversation": ("managed", "pristine"),
+        "turn": ("managed", "modified"),
+        "sample/deleted": ("managed", "missing"),
+        "model/transport": ("ejected", "ejected"),
+        "settings": ("owned", "modified"),
+        "pyproject.toml": ("owned", "pristine"),
+        "claude_skill": ("owned", "pristine"),
+        "daemon": ("owned", "available"),
+        "mcp": ("managed", "available"),
+    }.items() <= site.states().items()
+    table = site.ok("list")
+    assert "forked at v1.0.0" in table and len(table.splitlines()) == len(site.states()) + 1
+
+
+def test_add_plants_an_extra_without_upgrading_and_updates_then_manage_it(site):
+    site.append("agent.py", "# not committed")
+
+    said = site.ok("add", "daemon", "src/my_agent/lyman/parts/mcp")
+
+    assert "uv add 'mcp>=2'" in said
+    assert site.answers()["_commit"] == "v1.0.0"
+    assert "upstream" not in site.read("lyman/sample/pristine.py")
+    assert site.read("agent.py").endswith("# not committed\n")
+    assert site.states()["daemon"] == ("owned", "pristine")
+    assert site.states()["shells/tcp"] == site.states()["mcp"] == ("managed", "pristine")
+
+    site.append("lyman/shells/tcp.py", "# mine")
+    (site.package / "daemon.py").unlink()
+    site.commit()
+    site.ok("update")
+    assert site.read("lyman/shells/tcp.py").endswith("# mine\n") and not site.has("daemon.py")
+
+
+def test_add_restores_deleted_files_and_overwrites_nothing(site):
+    (site.package / "lyman/turn.py").unlink()
+    (site.package / "settings.py").unlink()
+    site.ok("add", "turn", "settings.py")
+    assert not site.status()
+
+    site.append("agent.py", "# mine")
+    assert "move it away" in site.refused("add", "agent")
+    (site.package / "daemon.py").write_text("mine = 1\n")
+    assert "daemon.py exists and is untracked" in site.refused("add", "daemon")
+    assert site.read("daemon.py") == "mine = 1\n" and not site.has("lyman/shells/tcp.py")
+    assert ".copier-answers.yml" not in site.status()
+
+
+def test_add_asks_before_it_replaces_an_ejected_file(site):
+    site.append("lyman/turn.py", "# mine")
+    site.ok("eject", "turn")
+
+    assert "Replace it" in site.ok("add", "turn", stdin="n\n")
+    assert site.read("lyman/turn.py").endswith("# mine\n")
+
+    site.ok("add", "turn", stdin="y\n")
+    assert not site.status()
+
+
+def test_diff_keeps_your_changes_and_upstreams_apart_even_after_updates(site):
+    for name in ("lyman/sample/ejected.py", "own/edited.py"):
+        site.edit(name, "line_18 = 18", "line_18 = 'mine'")
+    site.ok("eject", "sample/ejected")
+    site.commit()
+    site.update("v3.0.0")
+
+    for name in ("sample/ejected", "src/my_agent/own/edited.py"):
+        yours, theirs = site.ok("diff", name).split("upstream's changes")
+        assert "+line_18 = 'mine'" in yours and "upstream" not in yours
+        assert "+line_2 = 'upstream'" in theirs and "mine" not in theirs
+    yours, theirs = site.ok("diff", "pyproject").split("upstream's changes")
+    assert "(none)" in yours and '+    "idna>=1",' in theirs
+
+
+def test_update_deletes_only_unedited_leftovers_and_runs_doctor(site):
+    site.append("lyman/sample/moved.py", "# mine")
+    site.commit()
+
+    said = site.ok("update")
+
+    assert "ok    circuit() completes a tool round" in said
+    assert not site.has("lyman/sample/dropped.py") and not site.has("lyman/folded/__init__.py")
+    assert site.states()["sample/moved"] == ("retired", "modified")
+    assert site.python("-c", "from my_agent.lyman.folded import line_1").returncode == 0
+
+
+def test_update_fails_on_a_conflict(site):
+    site.edit("lyman/sample/clash.py", "line_2 = 2", "line_2 = 'mine'")
+    site.commit()
+
+    said = site.refused("update", code=1)
+
+    assert "conflict with upstream's in src/my_agent/lyman/sample/clash.py" in said
+    assert "clash.py, line 2: resolve the conflict" in said
+
+
+def test_update_says_what_to_do_about_git(site):
+    site.append("agent.py", "# mine")
+    assert "(src/my_agent/agent.py). Commit or stash" in site.refused("update")
+
+    (site.package / "lyman/.gitignore").write_text("turn.py\n")
+    site.commit()
+    assert "Git ignores src/my_agent/lyman/turn.py" in site.refused("update")
+
+    shutil.rmtree(site.root / ".git")
+    assert "git init" in site.refused("update")
+
+
+@pytest.mark.parametrize(
+    ("source", "command"),
+    [
+        ("/no/such/template", ["update"]),
+        ("/no/such/template", ["add", "daemon"]),
+        ("git+file:///no/such/template", ["diff", "turn"]),
+    ],
+)
+def test_a_missing_template_is_a_plain_message(site, history, source, command):
+    edit_answers(site, str(history), source)
+    site.commit()
+
+    said = site.refused(*command, COPIER_CACHE_DIR=site.root.parent / "cache")
+
+    assert source in said and "_src_path" in said
+
+
+def test_a_version_that_the_template_never_had_is_a_plain_message(site):
+    edit_answers(site, "v1.0.0", "v1.0.0-1-gabcdef0")
+    site.commit()
+
+    assert "planted from uncommitted changes" in site.refused("update")
+
+
+def test_wrong_names_get_the_next_step(site):
+    assert "Did you mean conversation" in site.refused("eject", "conversaton")
+    assert "Did you mean daemon" in site.refused("add", "deamon")
+    assert "lyman list" in site.refused("diff", "../elsewhere.py")
+    assert "Give its path" in site.refused("eject", "pristine")
+    assert "already yours" in site.refused("eject", "turn", "agent")
+    assert "lyman add mcp" in site.refused("eject", "mcp")
+    assert "doctor" in site.refused("docter")
+    assert not site.status()
+
+
+def test_a_newer_ledger_is_refused_and_left_alone(site):
+    edit_answers(site, "format: 1", "format: 2")
+    site.commit()
+
+    assert "format 2" in site.refused("eject", "turn")
+    assert "newer" in site.copier("recopy", "--defaults", "--overwrite").stderr
+    assert not site.status()
+
+
+def test_the_command_acts_on_the_project_that_it_is_run_in(site, history, tmp_path):
+    other = tmp_path / "other"
+    plant(history, other, archetype="script", package_name="other")
+
+    def installed_lyman(folder, *arguments):
+        argv = [sys.executable, "-m", "my_agent.lyman.cli", *arguments]
+        return subprocess.run(argv, cwd=folder, env=site.env(), capture_output=True, text=True)
+
+    assert "src/other/lyman/turn.py" in installed_lyman(other / "tests", "eject", "turn").stdout
+    assert "not inside a lyman project" in installed_lyman(tmp_path, "eject", "turn").stderr
+    assert not site.status()
+
+    twin = site.copy_to(tmp_path / "twin")
+    twin.append("agent.py", "raise RuntimeError('only in the twin')")
+    assert "only in the twin" in installed_lyman(twin.root, "doctor").stdout
+
+    said = installed_lyman(site.package / "lyman/tools", "eject", "gang.py").stdout
+    assert "Ejected src/my_agent/lyman/tools/gang.py" in said
+
+
+def test_the_example_in_the_manual_runs(site):
+    example = re.search(r"```sh\n(.*?)```", (ROOT / "docs/updating.md").read_text(), re.DOTALL)[1]
+    script = f'lyman() {{ "{sys.executable}" -m my_agent.lyman.cli "$@"; }}\n{example}'
+
+    subprocess.run(["sh", "-ec", script], cwd=site.root, env=site.env(**GIT_IDENTITY), check=True)
+
+    assert site.answers()["_commit"] == "v4.0.0"
+    assert site.states()["model/transport"] == ("ejected", "ejected")

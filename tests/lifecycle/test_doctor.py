@@ -1,0 +1,76 @@
+"""`lyman doctor` finds each kind of damage, and nothing else."""
+
+import shutil
+
+import pytest
+
+
+def test_doctor_calls_no_server_runs_no_tool_and_writes_no_trace(site, server):
+    site.edit("tools.py", "    return datetime", "    open('ran', 'w')\n    return datetime")
+    site.commit()
+
+    site.ok("doctor", LYMAN_BASE_URL=server.url, LYMAN_TRACE="run.jsonl", LYMAN_MAX_ROUNDS=1)
+
+    assert not server.requests and not site.status()
+
+
+def test_the_users_own_choices_are_no_failure(site):
+    for name in ("README.md", "src/my_agent/script.py"):
+        (site.root / name).unlink()
+    shutil.rmtree(site.root / ".git")
+    site.edit("agent.py", "chat_completion(model, TOOLS)", "chat_completion(model)")
+    site.edit("agent.py", "| tool_execution(TOOLS)", "")
+
+    assert "git init" in site.ok("doctor")
+
+
+@pytest.mark.parametrize(
+    ("file", "addition", "expected"),
+    [
+        ("lyman/pipeline/run.py", "def broken(:", "src/my_agent/lyman/pipeline/run.py, line"),
+        ("lyman/errors.py", "def broken(:", "src/my_agent/lyman/errors.py, line"),
+        ("lyman/sample/clash.py", "'''\n<<<<<<< before\n'''", "clash.py, line 23: resolve"),
+        ("lyman/sample/clash.py.rej", "@@", "clash.py.rej holds edits"),
+        ("lyman/.gitignore", "turn.py", "Git ignores src/my_agent/lyman/turn.py"),
+        ("script.py", "import no_such_module", "script: src/my_agent/script.py, line"),
+        ("script.py", "raise SystemExit(0)", "FAIL  every shell imports"),
+        ("tools.py", "TOOLS.append(current_time)", "Two tools are called 'current_time'"),
+        ("agent.py", "del AGENT", "Cannot load AGENT"),
+        ("../../.copier-answers.yml", "<<<<<<< HEAD\n: [", ".copier-answers.yml does not parse"),
+        ("../../.copier-answers.yml", "ledger: 3", ".copier-answers.yml is damaged"),
+        ("../../.copier-answers.yml", "model: other", "model was edited"),
+    ],
+)
+def test_damage_is_named(site, file, addition, expected):
+    site.append(file, addition)
+
+    assert expected in site.refused("doctor", code=1)
+
+
+@pytest.mark.parametrize(
+    "stage", ["tool_execution(TOOLS)", "requeue(rounds)", "relay_worker(finish_if_done)"]
+)
+def test_a_circuit_that_lacks_a_stage_fails(site, stage):
+    site.edit("agent.py", f"| {stage}", "")
+
+    assert "FAIL  circuit()" in site.refused("doctor", code=1)
+
+
+def test_missing_files_and_dependencies_are_named(site):
+    (site.package / "lyman/turn.py").unlink()
+    answers = site.root / ".copier-answers.yml"
+    answers.write_text(answers.read_text().replace("- anyio>=4", "- anyio>=999\n  - not-installed"))
+
+    said = site.refused("doctor", code=1)
+
+    assert "lyman add turn" in said and "uv add 'anyio>=999' not-installed" in said
+
+
+def test_a_missing_development_dependency_is_a_plain_message(site):
+    without_yaml = (
+        "import sys; sys.modules['yaml'] = None; import my_agent.lyman.cli as c; c.main()"
+    )
+
+    assert site.python("-c", without_yaml, "--help").returncode == 0
+    said = site.python("-c", without_yaml, "list").stderr
+    assert "uv sync" in said and "Traceback" not in said
