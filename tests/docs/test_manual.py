@@ -1,0 +1,90 @@
+"""The manual's examples run, and its links lead somewhere.
+
+Each page's blocks run in order in one fresh project, on the demo model. A Python block that
+opens with `# src/my_agent/NAME.py` or `# tests/NAME.py` is written there (or appended, with
+`, at the end`); any other is a program. A shell block runs if it opens with `# Try it`.
+"""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from support.planting import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+LINKING = [*PAGES, ROOT / "llms.txt", ROOT / "CHANGELOG.md"]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+COMMANDS = {"python": "", "my-agent": "-m my_agent.script", "lyman": "-m my_agent.lyman.cli"}
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def examples(page):
+    blocks = BLOCK.findall(page.read_text())
+    return [(kind, code) for kind, code in blocks if kind == "python" or code.startswith("# Try it")]
+
+
+def command_for(kind, code, root):
+    if kind != "python":
+        return ["bash", "-eo", "pipefail", "-c", code]
+    if not (target := re.match(r"# ((?:src|tests)/\S+\.py)(, at the end)?", code)):
+        (root / "example.py").write_text(code)
+        return [sys.executable, "example.py"]
+    with (root / target[1]).open("a" if target[2] else "w") as file:
+        file.write(f"\n{code}")
+    if target[1].startswith("tests/"):
+        return [sys.executable, "-m", "pytest", "-q", target[1]]
+    module = target[1].removeprefix("src/").removesuffix(".py").replace("/", ".")
+    builds = "from my_agent.lyman.runner import Runner; Runner(my_agent.agent.AGENT)"
+    return [sys.executable, "-c", f"import {module}, my_agent.agent; {builds}"]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name_of)
+def test_examples_run(page, project, tmp_path):
+    for name, arguments in COMMANDS.items():
+        (tmp_path / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n')
+        (tmp_path / name).chmod(0o755)
+    env = project.env(LYMAN_BASE_URL="demo", PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    for kind, code in examples(page):
+        command = command_for(kind, code, project.root)
+        done = subprocess.run(command, cwd=project.root, env=env, input="", capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"
+
+
+def links(page):
+    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text()))
+    return [link for link in re.findall(r"\]\(([^)\s]+)\)", prose) if "://" not in link]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", LINKING, ids=name_of)
+def test_links_lead_somewhere(page):
+    for link in links(page):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_every_page_can_be_reached_from_the_readme():
+    reached, waiting = set(), [ROOT / "README.md"]
+    while waiting:
+        if (page := waiting.pop().resolve()) not in reached and page.suffix == ".md":
+            reached.add(page)
+            waiting += [page.parent / link.partition("#")[0] for link in links(page)]
+    assert set(PAGES) <= reached
+
+
+def test_the_reference_lists_exactly_the_variables_that_the_source_reads():
+    def variables(*paths):
+        return {name for path in paths for name in re.findall(r"\bLYMAN_[A-Z_]+\b", path.read_text())}
+
+    assert variables(ROOT / "docs/reference.md") == variables(*(ROOT / "template").rglob("*.py"))
