@@ -25,7 +25,9 @@ def name_of(page):
 
 def examples(page):
     blocks = BLOCK.findall(page.read_text())
-    return [(kind, code) for kind, code in blocks if kind == "python" or code.startswith("# Try it")]
+    return [
+        (kind, code) for kind, code in blocks if kind == "python" or code.startswith("# Try it")
+    ]
 
 
 def command_for(kind, code, root):
@@ -51,7 +53,15 @@ def test_examples_run(page, project, tmp_path):
     env = project.env(LYMAN_BASE_URL="demo", PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     for kind, code in examples(page):
         command = command_for(kind, code, project.root)
-        done = subprocess.run(command, cwd=project.root, env=env, input="", capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            command,
+            cwd=project.root,
+            env=env,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
         assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"
 
 
@@ -85,6 +95,8 @@ def test_every_page_can_be_reached_from_the_readme():
 
 def test_the_reference_lists_exactly_the_variables_that_the_source_reads():
     def variables(*paths):
-        return {name for path in paths for name in re.findall(r"\bLYMAN_[A-Z_]+\b", path.read_text())}
+        return {
+            name for path in paths for name in re.findall(r"\bLYMAN_[A-Z_]+\b", path.read_text())
+        }
 
     assert variables(ROOT / "docs/reference.md") == variables(*(ROOT / "template").rglob("*.py"))

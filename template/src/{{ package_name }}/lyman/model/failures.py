@@ -58,4 +58,4 @@ def classify(body: Any, status: int = 200) -> Failure:
         and not re.search(r"(error|fail\w*)( while)? loading", whole)
     )
     transient = loading or status in (408, 429) or status >= 500
-    return Failure(message, transient=transient, loading=loading)
+    return Failure(message, status=status, transient=transient, loading=loading)

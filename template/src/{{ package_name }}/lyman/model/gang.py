@@ -36,10 +36,6 @@ def chat_completion(
         """Builds the request from the history, the tools and the model's parameters."""
         return Exchange(conversation, model, request_body(conversation, model, offered))
 
-    def reply(exchange: Exchange) -> Conversation:
-        """Adds the reply to the history, and ends the turn if the reply cannot be trusted."""
-        return conclude(exchange, [tool["function"]["name"] for tool in offered])
-
     retry = Gang(relay_worker(send), around=retrying(retries))
     return Gang(
         relay_worker(request) | retry | relay_worker(reply),
@@ -59,8 +55,12 @@ def send_with(transport: Callable[[JSON], Any]) -> Worker[Exchange, Exchange]:
     return relay_worker(send)
 
 
+def reply(exchange: Exchange) -> Conversation:
+    """Adds the reply to the history, and ends the turn if the reply cannot be trusted."""
+    return conclude(exchange, exchange.tool_names)
+
+
 def conclude(exchange: Exchange, tools: list[str]) -> Conversation:
-    """The conversation after `exchange`, whose model could call the tools with these names."""
     conversation, reply = exchange.conversation, exchange.reply
     if failure := exchange.failure:
         return conversation.finish(failure.outcome, failure.message)

@@ -22,6 +22,7 @@ class Failure(Record, frozen=True):
 
     message: str
     outcome: Outcome = "error"
+    status: int = 0  # the HTTP status, or the code that an error inside a 200 gave
     transient: bool = False  # the same request may work in a moment
     loading: bool = False  # the server is still loading the model
     retry_after: float = 0.0  # the seconds that the server asked for

@@ -41,12 +41,13 @@ def wire_messages(conversation: Conversation, send_thinking: str = "turn") -> li
             if wire[-1]["role"] == "tool":
                 wire.append(_NO_ANSWER)
             elif wire[-1]["role"] == "user":
-                message = {**message, "content": _joined(wire.pop()["content"], message["content"])}
+                message = {**message, "content": joined(wire.pop()["content"], message["content"])}
         wire.append(message)
     return wire
 
 
-def _joined(*contents: str | list[JSON]) -> str | list[JSON]:
+def joined(*contents: str | list[JSON]) -> str | list[JSON]:
+    """The contents of several messages as that of one."""
     if all(isinstance(each, str) for each in contents):
         return "\n\n".join(map(str, contents))
     parts = ([{"type": "text", "text": c}] if isinstance(c, str) else c for c in contents)

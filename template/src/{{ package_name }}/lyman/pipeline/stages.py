@@ -139,6 +139,12 @@ class Spliceable:
         """Put `wrapper(item, run)` around a stage. It calls `run(item)` as often as it likes."""
         return self._splice(name, lambda old: (Gang(old, around=wrapper),), every)
 
+    def splice(self, *splices: Callable[[Self], Self]) -> Self:
+        """Apply functions that make splices, such as the stock parts, in turn."""
+        for each in splices:
+            self = each(self)
+        return self
+
     def walk(self, prefix: str = "") -> Iterator[tuple[str, Stage[Any, Any]]]:
         """Each stage with its path, in running order."""
         for stage in self.stages:
