@@ -47,10 +47,11 @@ def command_for(kind, code, root):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name_of)
 def test_examples_run(page, project, tmp_path):
+    (commands := tmp_path / "bin").mkdir()
     for name, arguments in COMMANDS.items():
-        (tmp_path / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n')
-        (tmp_path / name).chmod(0o755)
-    env = project.env(LYMAN_BASE_URL="demo", PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+        (commands / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n')
+        (commands / name).chmod(0o755)
+    env = project.env(LYMAN_BASE_URL="demo", PATH=f"{commands}{os.pathsep}{os.environ['PATH']}")
     for kind, code in examples(page):
         command = command_for(kind, code, project.root)
         done = subprocess.run(
