@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import SetupError
+from ..text import well_formed
 
 MAX_CHARACTERS = 16 * 2**20  # in a line or a cell
 NOT_UTF8 = 'is not UTF-8 text. Save the file as UTF-8 ("CSV UTF-8" in a spreadsheet).'
@@ -28,3 +29,12 @@ def read_lines(path: Path) -> Iterator[str]:
                 yield line.removeprefix("\ufeff")  # left by joining files with cat
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def has_stray_bytes(*values: object) -> bool:
+    """Whether any of these, made from such lines, is text that was not UTF-8."""
+    return any(
+        has_stray_bytes(*each) if isinstance(each, tuple) else well_formed(each) != each
+        for each in values
+        if isinstance(each, str | tuple)
+    )

@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..codec import JSON, decode, to_text
 from ..errors import SetupError
 from ..text import one_line, well_formed
-from .lines import NOT_UTF8, read_lines
-from .table import HEADER_WITHIN, Columns, Entry, column_name, find_header, read_table
+from .lines import NOT_UTF8, has_stray_bytes, read_lines
+from .table import Columns, Entry, column_name, find_header, read_table
 
+T = TypeVar("T")
 Id = str | int | float
+
+LOOK_AHEAD = 50  # lines in which to find the header, and rows in which to find an id
 
 
 class Row(NamedTuple):
@@ -30,15 +33,17 @@ def read_rows(path: Path, input_column: str = "input", id_column: str = "id") ->
     """
     columns = Columns(column_name(input_column), column_name(id_column))
     lines_by_id: dict[str, int] = {}
-    first_problem, usable, has_ids = "", False, False
-    for number, (line, fields, problem) in enumerate(_entries(path, columns), 1):
+    top, entries = _peek(_entries(path, columns))
+    has_ids = any(columns.id in entry.fields for entry in top)
+    first_problem, usable = "", False
+    for number, (line, fields, problem) in enumerate(entries, 1):
         given, text = as_text(fields.get(columns.id)), as_text(fields.get(columns.input))
-        if well_formed(given + text) != given + text:
+        if has_stray_bytes(*fields.values()):
             given, text, problem = well_formed(given), "", NOT_UTF8
         elif not problem and not text.strip():
             problem = _no_input(fields, columns.input)
         has_ids = has_ids or columns.id in fields
-        row_id: Id = f"line {line}" if has_ids or not fields else number
+        row_id: Id = f"line {line}" if has_ids else number
         if has_id := bool(given.strip()):
             row_id = fields[columns.id] if type(fields[columns.id]) in (int, float) else given
         if (earlier := lines_by_id.setdefault(str(row_id), line)) != line:
@@ -68,12 +73,10 @@ def _no_input(fields: JSON, column: str) -> str:
 
 
 def _entries(path: Path, columns: Columns) -> Iterator[Entry]:
-    lines, suffix = read_lines(path), path.suffix.lower()
-    top = list(islice(lines, HEADER_WITHIN))
-    lines = chain(top, lines)
+    (top, lines), suffix = _peek(read_lines(path)), path.suffix.lower()
     first = next((line.strip() for line in top if line.strip()), "")
     if suffix in (".csv", ".tsv"):
-        return read_table(path, lines, columns)
+        return read_table(path, top, lines, columns)
     if suffix in (".jsonl", ".ndjson", ".json"):
         if first.startswith("[") or first == "{":
             raise SetupError(
@@ -84,10 +87,21 @@ def _entries(path: Path, columns: Columns) -> Iterator[Entry]:
     # The name does not tell, as with stdin or a spreadsheet's tab-separated .txt.
     if first.startswith("{") and columns.input in _json_entry(1, first, columns).fields:
         return _json_lines(lines, columns)
-    header = find_header(top, columns)
-    if columns != Columns() or (header and (columns.id in header.names or header.lines == 1)):
-        return read_table(path, lines, columns)
+    if columns != Columns() or _is_plainly_a_table(top, columns):
+        return read_table(path, top, lines, columns)
     return (Entry(number, {columns.input: line}) for number, line in _filled(lines))
+
+
+def _is_plainly_a_table(top: list[str], columns: Columns) -> bool:
+    if not (header := find_header(top, columns)):
+        return False
+    return columns.id in header.names or (header.lines == 1 and " " not in "".join(header.names))
+
+
+def _peek(things: Iterator[T]) -> tuple[list[T], Iterator[T]]:
+    """The first few, and all of them."""
+    top = list(islice(things, LOOK_AHEAD))
+    return top, chain(top, things)
 
 
 def _filled(lines: Iterable[str]) -> Iterator[tuple[int, str]]:

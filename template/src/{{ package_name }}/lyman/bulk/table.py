@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from ..errors import SetupError
 from ..text import one_line
 from .lines import MAX_CHARACTERS
 
-HEADER_WITHIN = 50  # lines
 _ONE_COLUMN = "\x1f"  # a separator that no text holds, so that commas need no quotes
 
 
@@ -39,10 +38,10 @@ def column_name(text: str) -> str:
     return " ".join(text.split()).casefold()
 
 
-def read_table(path: Path, lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
-    """The cells of columns that share a name come as one tuple."""
-    csv.field_size_limit(MAX_CHARACTERS)
-    top = list(islice(lines, HEADER_WITHIN))
+def read_table(
+    path: Path, top: list[str], lines: Iterator[str], columns: Columns
+) -> Iterator[Entry]:
+    """`top` is the start of `lines`. The cells of columns that share a name come as one tuple."""
     if not (first := next((line for line in top if line.strip()), "")):
         return
     if not (header := find_header(top, columns)):
@@ -54,7 +53,7 @@ def read_table(path: Path, lines: Iterator[str], columns: Columns) -> Iterator[E
     for name in columns:
         if names.count(name) > 1:
             raise SetupError(f"{path} has two columns called {name!r}. Rename one.")
-    body = chain(top[header.lines :], lines)
+    body = islice(lines, header.lines, None)
     reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
@@ -72,6 +71,7 @@ def read_table(path: Path, lines: Iterator[str], columns: Columns) -> Iterator[E
 
 def find_header(top: list[str], columns: Columns) -> Header | None:
     """The first row that names the input column, and for choice the id column too."""
+    csv.field_size_limit(MAX_CHARACTERS)
     found = [header for separator in ",;\t|" for header in _headers(top, separator, columns)]
     best = min(
         found, key=lambda h: (columns.id not in h.names, h.lines, -len(h.names)), default=None

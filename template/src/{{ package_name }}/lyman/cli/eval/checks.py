@@ -1,0 +1,141 @@
+"""The checks that a case can hold. Each takes its cell, and raises ValueError if that is unfit."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from unicodedata import normalize
+
+from ...bulk.rows import as_text
+from ...codec import decode, to_text
+from ...conversation import Conversation
+from ...model.text_calls import unfenced
+from ...text import one_line
+
+# Given an answered turn, says what is wrong with it, or nothing.
+Check = Callable[[Conversation], str]
+
+_NOT_JSON = object()
+
+
+def equals(cell: Any) -> Check:
+    wanted = _plain(as_text(_single(cell)))
+    value = _json_in(wanted)
+
+    def check(turn: Conversation) -> str:
+        answer = _plain(turn.answer or "")
+        # Text stays text, as 1.10 is not 1.1, but the layout of an object is of no account.
+        if answer == wanted or turn.value == wanted:
+            return ""
+        if not isinstance(cell, str) or isinstance(value, dict | list):
+            got = _json_in(answer)
+            if _holds(got, value) and _holds(value, got):
+                return ""
+        return f"does not equal {_quoted(wanted)}"
+
+    return check
+
+
+def contains(cell: Any) -> Check:
+    wanted = [_plain(text) for text in texts_in(cell)]
+
+    def check(turn: Conversation) -> str:
+        answer = _plain(turn.answer or "")
+        return "; ".join(f"does not contain {_quoted(w)}" for w in wanted if w not in answer)
+
+    return check
+
+
+def regex(cell: Any) -> Check:
+    try:
+        # A cell such as ["'] is a pattern, so only a real list is several.
+        texts = [cell] if isinstance(cell, str) else texts_in(cell)
+        patterns = [re.compile(normalize("NFC", text)) for text in texts]
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a regular expression ({error})") from None
+
+    def check(turn: Conversation) -> str:
+        answer = _plain(turn.answer or "")
+        missed = [pattern.pattern for pattern in patterns if not pattern.search(answer)]
+        return "; ".join(f"does not match {_quoted(pattern)}" for pattern in missed)
+
+    return check
+
+
+def json(cell: Any) -> Check:
+    text = normalize("NFC", as_text(_single(cell)))
+    try:
+        wanted = decode(text)
+    except ValueError as error:
+        raise ValueError(f"is not JSON ({error})") from None
+
+    def check(turn: Conversation) -> str:
+        if (got := _json_in(normalize("NFC", turn.answer or ""))) is _NOT_JSON:
+            return "is not JSON"
+        return "" if _holds(got, wanted) else f"does not hold {one_line(to_text(wanted), 80)}"
+
+    return check
+
+
+def tools(cell: Any) -> Check:
+    wanted = {name for text in texts_in(cell) for name in re.split(r"[\s,;|]+", text) if name}
+    if not all(re.fullmatch(r"[\w.:/-]+", name) for name in wanted):
+        raise ValueError("is not a list of tools' names")
+
+    def check(turn: Conversation) -> str:
+        called = set(tools_called(turn))
+        got, expected = (", ".join(sorted(names)) or "no tool" for names in (called, wanted))
+        return "" if called == wanted else f"called {got} instead of {expected}"
+
+    return check
+
+
+CHECKS: dict[str, Callable[[Any], Check]] = {
+    check.__name__: check for check in (equals, contains, regex, json, tools)
+}
+
+
+def tools_called(turn: Conversation) -> list[str]:
+    messages = turn.messages[turn.turn_start :]
+    return [call["function"]["name"] for each in messages for call in each.get("tool_calls", ())]
+
+
+def _holds(got: Any, wanted: Any) -> bool:
+    """Objects may have more keys, at any depth. Everything else must be the same."""
+    if isinstance(wanted, dict):
+        return isinstance(got, dict) and all(k in got and _holds(got[k], wanted[k]) for k in wanted)
+    if isinstance(wanted, list):
+        return isinstance(got, list) and len(got) == len(wanted) and all(map(_holds, got, wanted))
+    return bool(got == wanted) and isinstance(got, bool) == isinstance(wanted, bool)
+
+
+def _json_in(text: str) -> Any:
+    with suppress(ValueError):
+        return decode(unfenced(text))
+    return _NOT_JSON
+
+
+def _plain(text: str) -> str:
+    """Without the differences that nobody can see."""
+    return normalize("NFC", text).replace("\r\n", "\n").replace("\xa0", " ").strip()
+
+
+def _single(cell: Any) -> Any:
+    if isinstance(cell, tuple):
+        raise ValueError("is the name of several columns")
+    return cell
+
+
+def texts_in(cell: Any) -> list[str]:
+    """One text or several: a list, a cell that holds a JSON list of strings, or several columns."""
+    if isinstance(cell, str) and cell.startswith("["):
+        listed = _json_in(cell)
+        if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
+            cell = listed
+    return [
+        t for t in map(as_text, cell if isinstance(cell, list | tuple) else [cell]) if t.strip()
+    ]
+
+
+def _quoted(text: str) -> str:
+    return f'"{one_line(text, 80)}"'

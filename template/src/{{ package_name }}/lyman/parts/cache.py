@@ -1,0 +1,82 @@
+"""Keeps the model's replies in a SQLite file, so that only a request that changed is sent."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache as remembered
+from hashlib import sha256
+from os import PathLike
+from pathlib import Path
+from time import monotonic
+
+from ..codec import decode, encode, to_text
+from ..database import Database
+from ..model import Exchange
+from ..model.gang import conclude
+from ..model.retry import Send
+from ..turn import finish_if_done
+
+FORMAT = 1
+_SCHEMA = (
+    "CREATE TABLE replies (key BLOB PRIMARY KEY, response TEXT NOT NULL, seconds REAL NOT NULL)"
+)
+
+
+@dataclass
+class Attempt:
+    """One of several runs of the same input, each of which has replies of its own."""
+
+    repeat: int = 0
+    hits: int = 0
+    seconds_saved: float = 0.0  # what the model took for the hits when it gave them
+
+
+# Set by `lyman eval`. Not on the conversation, so that it reaches a sub-agent's cache too.
+attempt: ContextVar[Attempt] = ContextVar("attempt")
+
+
+def cached(path: str | PathLike[str]) -> Callable[[Exchange, Send], Exchange]:
+    """A wrapper for `send`: `circuit.wrap("send", cached("replies.sqlite"))`."""
+    file = Path(path).absolute()
+
+    def cache(exchange: Exchange, send: Send) -> Exchange:
+        """Gives the stored reply to a request that was made before, or stores the new one."""
+        database, current = open_cache(file), attempt.get(Attempt())
+        key = _key(exchange, current.repeat)
+        if found := database.query("SELECT response, seconds FROM replies WHERE key = ?", key):
+            [(response, seconds)] = found
+            current.hits += 1
+            current.seconds_saved += seconds
+            return exchange.with_response(decode(response))
+        started = monotonic()
+        sent = send(exchange)
+        if _is_sound(sent):
+            row = key, to_text(sent.response), monotonic() - started
+            database.query("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", *row)
+        return sent
+
+    return cache
+
+
+@remembered
+def open_cache(file: Path) -> Database:
+    return Database(file, "cache", FORMAT, _SCHEMA)
+
+
+def _key(exchange: Exchange, repeat: int) -> bytes:
+    # Streaming changes how a reply arrives, and not what it says. The URL counts, as a server
+    # that holds one model answers to any name.
+    body = {k: v for k, v in exchange.body.items() if k not in ("stream", "stream_options")}
+    return sha256(encode([exchange.model.base_url.rstrip("/"), repeat, body])).digest()
+
+
+def _is_sound(sent: Exchange) -> bool:
+    """A cut, empty or garbled reply is a failure too: mending the server must get a new one."""
+    outcome = finish_if_done(conclude(sent.replace(listeners=[]), _tool_names(sent))).outcome
+    # Where no tools went in the request, a call as text is how the model was asked to call.
+    by_design = outcome == "unparsed_call" and "tools" not in sent.body
+    return by_design or outcome in (None, "answered", "runaway")
+
+
+def _tool_names(sent: Exchange) -> list[str]:
+    return [tool["function"]["name"] for tool in sent.body.get("tools", ())]

@@ -1,0 +1,143 @@
+import json
+
+import pytest
+from support.server import call, error, reply
+
+
+def write(project, *cases):
+    lines = [json.dumps({"id": f"c{at}", **case}) + "\n" for at, case in enumerate(cases)]
+    (project.root / "cases.jsonl").write_text("".join(lines))
+
+
+def yes_cases(count):
+    return [{"input": str(n), "equals": "yes"} for n in range(count)]
+
+
+def prompts(project, **texts):
+    for name, text in texts.items():
+        (project.root / name).write_text(text)
+    return [f"--prompt={name}" for name in texts]
+
+
+def yes_below_the_prompt(request):
+    limit, number = (int(message["content"]) for message in request["messages"])
+    return reply("yes" if number < limit else "no", usage=(7, 1))
+
+
+def evaluate(project, *arguments, code=0):
+    done = project.lyman("eval", "cases.jsonl", *arguments, "--json")
+    assert done.returncode == code, done.stderr
+    return json.loads(done.stdout)
+
+
+def pick(record, *names):
+    return tuple(record[name] for name in names)
+
+
+def test_two_prompts_are_scored_and_compared(project, server):
+    server.default = yes_below_the_prompt
+    write(project, *yes_cases(10))
+    options = [*prompts(project, a="2", b="\ufeff9\r\n"), "--jobs=4", "--json=out/r.json"]
+    table = project.lyman("eval", "cases.jsonl", *options).stdout
+    report = json.loads((project.root / "out/r.json").read_text())
+    first, second = report["variants"]
+    assert pick(first, "model", "prompt", "passed", "total") == ("m", "a", 2, 10)
+    assert pick(second, "passed", "prompt_tokens", "completion_tokens") == (9, 70, 10)
+    assert second["interval"] == pytest.approx([0.5958, 0.9821], abs=1e-4)
+    [comparison] = report["comparisons"]
+    assert comparison["better"] == [f"c{n}" for n in range(2, 9)]
+    assert pick(comparison, "worse", "p_value", "beyond_chance") == ([], 2 / 128, True)
+    assert "90.0%  59.6% to 98.2%    9/10" in table
+    assert "b against a: +70.0 points on 10 cases, beyond chance (p = 0.016)" in table
+    assert '✗ c9: "no": does not equal "yes"' in table
+
+
+def test_repeats_of_a_case_add_no_evidence(project, server):
+    server.default = yes_below_the_prompt
+    write(project, *yes_cases(2))
+    report = evaluate(project, *prompts(project, a="0", b="2"), "--repeat=20")
+    assert pick(report["variants"][1], "passed", "total") == (40, 40)
+    assert report["variants"][1]["interval"] == pytest.approx([0.3424, 1], abs=1e-4)
+    assert pick(report["comparisons"][0], "p_value", "beyond_chance") == (0.5, False)
+
+
+def test_after_one_prompt_is_edited_only_it_calls_the_model(project, server):
+    server.default = yes_below_the_prompt
+    write(project, *yes_cases(3))
+    options = ["--model=x", "--model=y", "--repeat=2", "--cache=c.sqlite", "--jobs=3"]
+    before = evaluate(project, *prompts(project, a="1", b="2"), *options)["variants"]
+    assert [pick(v, "model", "prompt", "cached") for v in before] == [
+        (model, prompt, 0) for model in "xy" for prompt in "ab"
+    ]
+    assert [request["model"] for request in server.requests] == ["x"] * 12 + ["y"] * 12
+    server.requests.clear()
+    after = evaluate(project, *prompts(project, a="1", b="3"), *options)["variants"]
+    assert [request["messages"][0]["content"] for request in server.requests] == ["3"] * 12
+    assert [pick(v, "passed", "cached") for v in after] == [(2, 6), (6, 0)] * 2
+
+
+def test_errors_are_apart_from_wrong_answers_but_cannot_pass_a_build(project, server):
+    server.play("yes", error(400, "broken"), reply("yes", finish="length"), "yes")
+    write(project, *yes_cases(4))
+    [variant] = evaluate(project, "--fail-under=0.6", code=1)["variants"]
+    assert pick(variant, "passed", "failed", "errors", "total") == (2, 1, 1, 4)
+    assert variant["pass_rate"] == pytest.approx(2 / 3)
+    assert variant["outcomes"] == {"answered": 2, "error": 1, "truncated": 1}
+
+
+@pytest.mark.parametrize(("share", "code"), [("0.7", 0), ("70%", 0), ("71", 1), ("nan", 2)])
+def test_fail_under_takes_a_share_or_a_percentage(project, server, share, code):
+    server.default = yes_below_the_prompt
+    write(project, *yes_cases(10))
+    done = project.lyman("eval", "cases.jsonl", *prompts(project, a="7"), "--fail-under", share)
+    assert done.returncode == code
+
+
+def test_a_model_that_is_down_is_given_up_on_and_the_others_are_scored(project, server):
+    server.default = lambda request: error(404, "no") if request["model"] == "gone" else "yes"
+    write(project, *yes_cases(50))
+    report = evaluate(project, "--model=gone", "--model=m", code=1)
+    gone, fine = report["variants"]
+    assert pick(gone, "pass_rate", "errors", "failed") == (None, 50, 0)
+    assert gone["outcomes"] == {"not_run": 45, "error": 5}
+    assert fine["passed"] == 50
+    assert pick(report["comparisons"][0], "cases", "better") == (0, [])
+
+
+def test_a_scorer_sees_the_case_and_the_turn_and_its_prints_stay_out_of_the_json(project, server):
+    (project.root / "scoring.py").write_text(
+        "def near(case, turn):\n"
+        "    print('noise')\n"
+        "    return abs(float(turn.answer) - case['target']) < 1\n"
+        "def vague(case, turn):\n"
+        "    return 0.2\n"
+    )
+    server.play(reply("", call("current_time")), "3.1", "9", "three")
+    case = {"input": "pi?", "target": 3.14}
+    write(project, {**case, "tools": ["current_time"]}, case, case)
+    cases = evaluate(project, "--scorer=scoring.py:near")["cases"]
+    trials = [each["trials"][0][0] for each in cases]
+    assert [trial["verdict"] for trial in trials] == ["passed", "failed", "failed"]
+    assert "the scorer raised ValueError" in trials[2]["why"]
+    done = project.lyman("eval", "cases.jsonl", "--scorer=scoring:vague")
+    assert done.returncode == 2
+    assert "The scorer returned 0.2 for case 'c0'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--prompt=gone.txt", "Cannot read gone.txt"),
+        ("--cache=cases.jsonl", "is not a lyman cache file"),
+        ("--json=cases.jsonl", "A report cannot go in cases.jsonl"),
+        ("--html=cases.jsonl/r.html", "Cannot write"),
+        ("--scorer=gone.py", "Cannot load the scorer"),
+    ],
+)
+def test_a_wrong_option_costs_no_model_call(project, server, option, message):
+    write(project, *yes_cases(1))
+    before = (project.root / "cases.jsonl").read_text()
+    done = project.lyman("eval", "cases.jsonl", option)
+    assert (done.returncode, server.requests) == (2, [])
+    assert message in done.stderr
+    assert (project.root / "cases.jsonl").read_text() == before
