@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
 from logging import getLogger
 from typing import Self
 
 from .codec import Record
 from .conversation import Conversation
-from .environment import number
+from .environment import number, setting
 from .errors import SetupError
 from .model import Model
 from .pipeline import Pipeline, PolicyViolation, SpliceError, culprit
@@ -23,11 +24,13 @@ class Agent(Record, frozen=True):
     model: Model
     system_prompt: str = ""
     max_rounds: int = 10
+    trace: str = ""  # the file that runners record its turns in
 
     def from_env(self) -> Self:
         """This agent with the LYMAN_* environment variables applied."""
         rounds = number("LYMAN_MAX_ROUNDS", self.max_rounds, least=1)
-        return self.replace(model=self.model.from_env(), max_rounds=rounds)
+        trace = setting("LYMAN_TRACE", self.trace)
+        return self.replace(model=self.model.from_env(), max_rounds=rounds, trace=trace)
 
     def new_conversation(self) -> Conversation:
         return Conversation.start(self.system_prompt, self.max_rounds)
@@ -52,9 +55,14 @@ class Runner:
     def __init__(self, agent: Agent, *splices: Splice) -> None:
         self.agent = agent
         self._splices = splices
+        self._trace = None
+        if agent.trace:
+            from .trace.recorder import Tracer
+
+            self._trace = Tracer(agent)
         self._idle = [self._build()]  # so that a miswired circuit fails at start
 
-    def _build(self) -> tuple[_Rounds, Circuit]:
+    def _build(self) -> Callable[[Conversation], Conversation]:
         rounds = _Rounds()
         try:
             circuit = self.agent.circuit(rounds, self.agent.model)
@@ -62,7 +70,8 @@ class Runner:
                 circuit = splice(circuit)
         except SpliceError as error:
             raise SetupError(f"The circuit cannot be built. {error}") from error
-        return rounds, circuit
+        take_turn = partial(_take_turn, rounds)
+        return self._trace(circuit, take_turn) if self._trace else partial(take_turn, circuit)
 
     def ask(self, text: str, images: Iterable[str] = ()) -> Conversation:
         """One turn in a fresh conversation."""
@@ -71,22 +80,28 @@ class Runner:
     def run(self, conversation: Conversation) -> Conversation:
         """Finish the turn that `conversation` has begun. An exception is the outcome `error`."""
         try:
-            rounds, circuit = self._idle.pop()
+            take_turn = self._idle.pop()
         except IndexError:
-            rounds, circuit = self._build()
-        rounds.latest = conversation
+            take_turn = self._build()
         try:
-            rounds.append(conversation)
-            turn = circuit.shift()
-            if not isinstance(turn, Conversation) or turn.outcome is None:
-                raise TypeError("The circuit must end with filter_worker(is_finished).")
-            return turn
-        except Exception as error:
-            log.info("The turn raised an exception.", exc_info=error)
-            return rounds.latest.finish("error", describe(error))
+            return take_turn(conversation)
         finally:
-            rounds.clear()
-            self._idle.append((rounds, circuit))
+            self._idle.append(take_turn)
+
+
+def _take_turn(rounds: _Rounds, circuit: Circuit, conversation: Conversation) -> Conversation:
+    rounds.latest = conversation
+    try:
+        rounds.append(conversation)
+        turn = circuit.shift()
+        if not isinstance(turn, Conversation) or turn.outcome is None:
+            raise TypeError("The circuit must end with filter_worker(is_finished).")
+        return turn
+    except Exception as error:
+        log.info("The turn raised an exception.", exc_info=error)
+        return rounds.latest.finish("error", describe(error))
+    finally:
+        rounds.clear()
 
 
 def describe(error: Exception) -> str:

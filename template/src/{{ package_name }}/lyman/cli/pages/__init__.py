@@ -36,14 +36,17 @@ def page(title: str, data: object, *assets: str) -> str:
 
 
 def write_page(path: Path, title: str, data: object, *assets: str) -> None:
-    """Save a `page`. A new file is private to the user, as it may hold conversations."""
+    save(path, page(title, data, *assets), (".html", ".htm"))
+
+
+def save(path: Path, text: str, suffixes: tuple[str, ...]) -> None:
+    """Replaces only a file with one of `suffixes`. A new one is private, as a trace is."""
     try:
-        if path.suffix.lower() not in (".html", ".htm") and path.is_file() and path.stat().st_size:
-            raise SetupError(f"{path} exists, and is not an .html file. Choose another name.")
-        document = page(title, data, *assets).encode()
+        if path.suffix.lower() not in suffixes and path.is_file() and path.stat().st_size:
+            raise SetupError(f"{path} exists, and was left as it is. Choose another name.")
         path.parent.mkdir(parents=True, exist_ok=True)
         with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(document)
+            file.write(text.encode())
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 

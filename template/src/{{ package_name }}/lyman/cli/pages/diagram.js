@@ -1,0 +1,43 @@
+// Draws a circuit's outline: one node that opens, gang by gang, down to the workers.
+
+const hasTag = (node, tag) => node.tags.includes(tag) || node.stages.some((s) => hasTag(s, tag));
+
+function diagram(root) {
+  const drawn = stage(root);
+  const open = (state) => () => {
+    for (const gang of [drawn, ...drawn.querySelectorAll("details")]) gang.open = state;
+  };
+  const buttons = el(
+    ".row.controls",
+    el("button", { onclick: open(true) }, "Open all"),
+    el("button", { onclick: open(false) }, "Close all"),
+  );
+  return el("section.diagram", drawn, buttons);
+}
+
+function stage(node) {
+  const about = [
+    el(
+      ".row",
+      el("code.name", node.name),
+      el("span.badge.kind", node.kind),
+      node.loop && el("span.badge.warn", `↻ loops ${node.loop}`),
+      node.when && el("span.muted", "when ", el("code", node.when)),
+      node.policy && el("span.muted", `${node.policy} handoff`),
+      node.tags.map(tagBadge),
+      node.source && el("code.source.muted", node.source),
+    ),
+    node.doc && el(".doc.muted", node.doc.replace(/(?<!\n)\n(?!\n)/g, " ").replace(/\n+/g, "\n")),
+  ];
+  if (!node.stages.length) return el(".stage.worker", about);
+  const inside = node.stages.map(stage);
+  // The stages from the source to the back-edge are bracketed by the arrow that closes the loop.
+  const looped = node.loop ? node.stages.findLastIndex((s) => hasTag(s, "back-edge")) + 1 : 0;
+  const loop = looped && el(".flow.loop", inside.splice(0, looped));
+  return el("details.stage.gang", el("summary", about), el(".flow", loop || null, inside));
+}
+
+function tagBadge(tag) {
+  if (tag === "back-edge") return el("span.badge.warn", "↰ back-edge");
+  return tag === "exit" ? el("span.badge.good", "⇥ exit") : el("span.badge.muted", tag);
+}

@@ -1,0 +1,130 @@
+"""Reads a trace back into turns, each with its exact requests."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..codec import JSON, decode
+from ..conversation import Conversation
+from ..errors import SetupError
+from ..pipeline import freeze
+from .format import FORMAT, MAX_HEADER, check_header
+
+
+@dataclass
+class Turn:
+    """The events of one turn. Each step is a request or a tool call, joined with its result."""
+
+    number: int  # from 1, in the order in which the turns began
+    start: JSON
+    steps: list[JSON] = field(default_factory=list)  # one with no "ended" got no result
+    end: JSON = field(default_factory=lambda: {"outcome": "unfinished"})
+
+    @property
+    def was_cut_short(self) -> bool:
+        """By a kill, by Ctrl-C, or by an exception in the middle of a step."""
+        waiting = bool(self.steps) and "ended" not in self.steps[-1]
+        outcome = self.end["outcome"]
+        return outcome in ("unfinished", "interrupted") or (outcome == "error" and waiting)
+
+    def steps_of(self, kind: str) -> list[JSON]:
+        return [step for step in self.steps if step["type"] == kind]
+
+
+class Trace:
+    """`Trace("run.jsonl").turns`. Raises SetupError for a file that is not a trace."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        self.turns: list[Turn] = []
+        self.values: JSON = {}
+        self.links: dict[str, tuple[str | None, str]] = {}  # the link before, and the message
+        self.damaged: list[int] = []  # line numbers. A last line torn by a kill is not counted.
+        self._open: dict[str, Turn] = {}
+        try:
+            with self.path.open("rb") as file:
+                check_header(file.readline(MAX_HEADER), self.path)
+                for number, line in enumerate(file, 2):
+                    try:
+                        self._take(line)
+                    except (ValueError, LookupError, TypeError, AttributeError, StopIteration):
+                        if line.endswith(b"\n") and line.strip():
+                            self.damaged.append(number)
+        except OSError as error:
+            raise SetupError(f"Cannot read the trace {path}: {error.strerror}.") from None
+
+    def requests(self, turn: Turn) -> list[JSON]:
+        """The body of each request of `turn`, as it was sent."""
+        return [self.body(step) for step in turn.steps_of("request")]
+
+    def body(self, request: JSON) -> JSON:
+        body = dict(request["body"])
+        for name, value in body.items():
+            if isinstance(value, dict):
+                stored = name != "messages"
+                body[name] = self.values[value["value"]] if stored else self.messages(value)
+        return body
+
+    def messages(self, history: JSON) -> list[JSON]:
+        messages, link = [], history["last"]
+        while link:
+            link, message = self.links[link]
+            messages.append(self.values[message])
+        if history["system"]:
+            messages.append(self.values[history["system"]])
+        return messages[::-1]
+
+    def conversation(self, turn: Turn) -> Conversation:
+        """The conversation as `turn` began."""
+        start = turn.start
+        data = {name: self.values[value] for name, value in start["data"].items()}
+        counts = {name: start[name] for name in ("turn_start", "rounds", "max_rounds")}
+        return Conversation(self.messages(start["messages"]), data=data, **counts)
+
+    def _take(self, line: bytes) -> None:
+        event = decode(line)
+        if event.get("format") == FORMAT:  # traces that were joined with cat
+            return check_header(line, self.path)
+        kind = event["type"]
+        self._check_ids(event)
+        if kind == "value":
+            self.values.setdefault(event["id"], freeze(event["value"]))
+        elif kind == "link":  # never redefined, so that no chain can be a loop
+            self.links.setdefault(event["id"], (event["after"], event["value"]))
+        elif kind == "turn":
+            self.turns.append(Turn(len(self.turns) + 1, event))
+            self._open[event["turn"]] = self.turns[-1]
+        elif turn := self._open.get(event.pop("turn")):  # or it began in a file since moved away
+            _add(turn, kind, event)
+
+    def _check_ids(self, event: JSON) -> None:
+        """Raises KeyError if `event` names a value or a link that no earlier line holds."""
+        values: list[Any] = [event.get("agent"), *event.get("data", {}).values()]
+        values.append((event.get("reply") or {}).get("message"))
+        links = [event.get("after")]
+        if event["type"] == "link":
+            values.append(event["value"])
+        for stored in (event.get("messages"), *event.get("body", {}).values()):
+            if isinstance(stored, dict):
+                values += stored.get("value"), stored.get("system")
+                links.append(stored.get("last"))
+        for names, known in ((values, self.values), (links, self.links)):
+            if any(name and name not in known for name in names):
+                raise KeyError
+
+
+def _add(turn: Turn, kind: str, event: JSON) -> None:
+    if kind in ("request", "call"):
+        turn.steps.append(event)
+    elif kind == "end":
+        turn.end = {"outcome": event["outcome"], **event}
+    else:
+        began = "call" if kind == "result" else "request"
+        step = next(
+            step
+            for step in reversed(turn.steps)
+            if step["type"] == began and step.get("id") == event.get("id")
+        )
+        at = event.pop("at")
+        step |= {"body": event["body"]} if kind == "sent" else {**event, "type": began, "ended": at}
