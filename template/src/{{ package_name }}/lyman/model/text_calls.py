@@ -5,16 +5,17 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from ..codec import decode
+from ..codec import JSON, decode
 
-# How the common chat templates open a call, followed by what looks like one.
+# How the common chat templates open a call.
+OPENER = r"<\|?tool_calls?\|?>|<function_calls?>|\[TOOL_(?:CALLS|REQUEST)\]|<\|python_tag\|>"
 _MARKED = (
-    r"(<\|?tool_calls?\|?>|<function_calls?>|\[TOOL_(CALLS|REQUEST)\]|<\|python_tag\|>|functools)"
+    f"({OPENER}|functools)"  # followed by what looks like a call
     r"\s{0,99}(\{|\[\s{0,99}\{|<function|<invoke|(call:)?[\w.-]{1,99}\s{0,9}([({[]|<arg|</tool))"
     r"|\A\s*<tool_call>\s*\Z|<function=[\w.-]{1,99}>|<｜tool▁calls?▁begin｜>|\bto=functions\."
 )
 _SIGNS = ("<", "[TOOL_", "functools[", "to=functions.")
-_CALL_KEYS = {"name", "arguments", "parameters", "args", "input", "id", "type"}
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
 
 def unfenced(text: str) -> str:
@@ -35,22 +36,32 @@ def is_call_as_text(content: str, tools: Collection[str]) -> bool:
     if text.startswith(("{", "[")):
         for document in (text, text.partition("\n")[0]):  # several calls may come one to a line
             with suppress(ValueError):
-                return _names_a_tool(decode(document), tools)
+                # A model that was offered tools and invents another has still not answered.
+                return any(
+                    call["name"] in tools or bool(tools and '"arguments"' in document)
+                    for call in calls_in_json(decode(document))
+                )
     pythonic = re.fullmatch(r"\[?([\w.-]+)\((?:\w+=.*|\{.*)?\)\]?", text, re.DOTALL)
-    broken = re.match(r'\[?\s*\{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)"', text)
-    return bool((call := pythonic or broken) and call[1] in tools)
+    return (pythonic[1] if pythonic else name_of_broken_call(text)) in tools
 
 
-def _names_a_tool(value: Any, tools: Collection[str]) -> bool:
+def name_of_broken_call(text: str) -> str | None:
+    """The tool's name, if `text` at least starts as a call in JSON."""
+    start = re.match(r'\[?\s*\{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)"', text)
+    return start[1] if start else None
+
+
+def calls_in_json(value: Any) -> list[JSON]:
+    """The `name` and `arguments` of each call that a JSON value spells, in any usual way."""
     if isinstance(value, list):
-        return any(isinstance(each, dict) and _names_a_tool(each, tools) for each in value)
+        return [call for each in value if isinstance(each, dict) for call in calls_in_json(each)]
     if not isinstance(value, dict):
-        return False
+        return []
     for wrapper in ("function", "function_call", "tool_call", "tool_calls"):
         if isinstance(value.get(wrapper), dict | list):
-            return _names_a_tool(value[wrapper], tools)
+            return calls_in_json(value[wrapper])
     for key in ("name", "tool", "function", "tool_name"):
-        if isinstance(value.get(key), str) and value.keys() <= _CALL_KEYS | {key}:
-            # A model that was offered tools and invents another has still not answered.
-            return value[key] in tools or bool(tools and key == "name" and "arguments" in value)
-    return False
+        if isinstance(value.get(key), str) and value.keys() <= {key, "id", "type", *_ARGUMENT_KEYS}:
+            arguments = next((value[name] for name in _ARGUMENT_KEYS if name in value), None)
+            return [{"name": value[key], "arguments": arguments}]
+    return []

@@ -1,0 +1,96 @@
+"""Decides where to cut a request. It goes by the history alone, so every process agrees."""
+
+from itertools import accumulate
+
+from ...codec import JSON
+from ...errors import SetupError
+from ...model import Exchange, Failure
+from ...model.failures import RAISE_THE_WINDOW
+from ...model.retry import Send
+from ...runner import Splice
+from ..layers import layer
+from .summary import with_summary
+from .tokens import Scales, doubt_in, tokens_in_tools
+
+
+def fit_context(window: int, *, summarise: bool = False) -> Splice:
+    """`window` is the tokens for a request and its reply. `lyman doctor --live` finds it."""
+    if not isinstance(window, int) or window < 1:
+        raise SetupError(f"fit_context needs the window as a number of tokens, not {window!r}.")
+    weigh = Scales()
+
+    def fit_context(exchange: Exchange, send: Send) -> Exchange:
+        """Leaves the oldest turns out of a request that would not fit, half a window at a time."""
+        sent = _send_fitted(exchange, send, weigh(exchange.body["messages"]), window, summarise)
+        if sent.failure and sent.conversation.messages[-1]["role"] == "user":
+            # Unanswered, the message would be joined to the next one, and could never be cut.
+            closed = sent.conversation.with_messages({"role": "assistant", "content": ""})
+            return sent.replace(conversation=closed)
+        return sent
+
+    return layer(fit_context)
+
+
+def _send_fitted(
+    exchange: Exchange, send: Send, sizes: list[int], window: int, summarise: bool
+) -> Exchange:
+    body, messages = exchange.body, exchange.body["messages"]
+    first = next((at for at, m in enumerate(messages) if m["role"] != "system"), 0)
+    for_reply = _room_for_reply(body, window)
+    fixed = sum(sizes[:first]) + tokens_in_tools(body.get("tools", []))
+    room = window - for_reply - fixed
+    if sum(sizes[first:]) <= room:
+        return send(exchange)
+
+    starts = _turn_starts(exchange) or [first]
+    # A turn that may fit is sent alone. If it does not, the server's overflow is reported.
+    needed = sum(sizes[starts[-1] :]) - doubt_in([*messages[:first], *messages[starts[-1] :]])
+    if needed > room:
+        return exchange.with_failure(_overflow(window, needed, fixed, for_reply))
+    for_summary = min(room // 4, 1000) if summarise else 0
+    cut = _cut_point(sizes[first:], [at - first for at in starts], room - for_summary) + first
+    kept = messages[cut:]
+    if summarise and cut > first:
+        spare = min(for_summary, room - sum(sizes[cut:]))
+        exchange, kept[0] = with_summary(
+            exchange, send, messages[first : cut + 1], window, for_summary, spare
+        )
+    return send(exchange.with_body(messages=[*messages[:first], *kept]))
+
+
+def _room_for_reply(body: JSON, window: int) -> int:
+    asked: int = body.get("max_tokens") or body.get("max_completion_tokens") or 0
+    return min(asked, window // 2) if asked > 0 else window // 5
+
+
+def _turn_starts(exchange: Exchange) -> list[int]:
+    """Where the request can be cut: at user messages, up to the one that began this turn."""
+    conversation = exchange.conversation
+    users = [at for at, m in enumerate(exchange.body["messages"]) if m["role"] == "user"]
+    later = sum(m["role"] == "user" for m in conversation.messages[conversation.turn_start + 1 :])
+    return users[: len(users) - later]
+
+
+def _cut_point(sizes: list[int], starts: list[int], room: int) -> int:
+    """The first start that leaves no more than `room`, of those that follow a mark.
+
+    The marks stand half of `room` apart, counted from the first message. New messages do not
+    move them, so the request begins the same way for many turns, and the prompt cache holds.
+    """
+    before = [0, *accumulate(sizes)]
+    step, passed = max(room // 2, 1), 0
+    for start in starts:
+        if (marks := before[start] // step) > passed:
+            passed = marks
+            if before[-1] - before[start] <= room:
+                return start
+    return starts[-1]
+
+
+def _overflow(window: int, turn: int, fixed: int, reply: int) -> Failure:
+    return Failure(
+        f"This turn alone does not fit in fit_context({window}): it has about {turn} tokens, the "
+        f"system prompt and tools have {fixed}, and {reply} are kept for the reply. "
+        f"{RAISE_THE_WINDOW} Then give fit_context the new size.",
+        "overflow",
+    )

@@ -1,0 +1,75 @@
+"""For `fit_context`: a running summary of the turns that are left out of the request."""
+
+from zlib import crc32
+
+from ...codec import JSON, encode
+from ...conversation import Conversation
+from ...model import Delta, Exchange
+from ...model.request import joined, request_body
+from ...model.retry import Send
+from ...model.thinking import split_parts
+from .tokens import PER_MESSAGE, shortened, tokens_in
+
+_HEADING = "Summary of our conversation so far:\n"
+_PROMPT = (
+    "{transcript}\n\n---\nSummarise the conversation above in at most {words} words. Keep the "
+    "names, numbers, decisions and open tasks, those of any earlier summary too. "
+    "Reply with the summary alone."
+)
+
+
+def with_summary(
+    exchange: Exchange, send: Send, messages: list[JSON], window: int, size: int, spare: int
+) -> tuple[Exchange, JSON]:
+    """The last of `messages`, led by a summary of the others in at most `spare` tokens.
+
+    The summary is kept in the conversation's data, so each message is summarised once.
+    """
+    *dropped, first_kept = messages
+    stored = exchange.conversation.data.get("summary_of_history")
+    if not stored or stored["check"] != _check(dropped, stored["messages"]):
+        stored = {"messages": 0, "text": ""}  # none yet, or it is of another history
+    text = stored["text"]
+    if new := dropped[stored["messages"] :]:
+        exchange.tell([Delta("notice", "Summarising the oldest turns.")])
+        sent = send(_request(exchange, text, new, window, size))
+        if sent.reply:
+            text = shortened(sent.reply.message["content"].strip(), size) or text
+            stored = {"messages": len(dropped), "check": _check(dropped, len(dropped))}
+            conversation = exchange.conversation.with_data(
+                summary_of_history=stored | {"text": text}
+            )
+            usage = conversation.usage + sent.reply.usage
+            exchange = exchange.replace(conversation=conversation.replace(usage=usage))
+        else:
+            exchange.tell([Delta("notice", "The summary failed, and will be tried again.")])
+    spare -= tokens_in(_HEADING) + PER_MESSAGE
+    if not text or spare <= 0:
+        return exchange, first_kept
+    # Not in the system prompt, as it retells what users and tools wrote.
+    content = joined(_HEADING + shortened(text, spare), first_kept["content"])
+    return exchange, {**first_kept, "content": content}
+
+
+def _check(messages: list[JSON], count: int) -> int | None:
+    return crc32(encode([messages[0], messages[count - 1]])) if count <= len(messages) else None
+
+
+def _request(exchange: Exchange, earlier: str, new: list[JSON], window: int, size: int) -> Exchange:
+    for_reply = max(size, window // 5)  # a model may think first
+    room = window - for_reply - tokens_in(earlier + _HEADING + _PROMPT) - 2 * PER_MESSAGE
+    transcript = shortened("\n".join(map(_line, new)), room)
+    if earlier:
+        transcript = f"{_HEADING}{earlier}\n\n{transcript}"
+    prompt = _PROMPT.format(transcript=transcript, words=size // 2)
+    model = exchange.model.replace(stream=False)
+    body = request_body(Conversation().with_user_message(prompt), model, [])
+    unset = dict.fromkeys(("response_format", "tool_choice", "parallel_tool_calls", "stop"))
+    limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
+    return Exchange(exchange.conversation, model, body).with_body(**unset, **{limit: for_reply})
+
+
+def _line(message: JSON) -> str:
+    calls = [call["function"] for call in message.get("tool_calls", ())]
+    called = "".join(f" [called {call['name']} with {call['arguments']}]" for call in calls)
+    return f"{message['role']}: {split_parts(message.get('content'))[1]}{called}"

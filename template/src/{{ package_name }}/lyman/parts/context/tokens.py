@@ -1,0 +1,75 @@
+"""Estimates tokens with no tokenizer, erring high. The same text always gets the same count."""
+
+import string
+
+from ...codec import JSON, to_text
+from ...model.thinking import split_parts
+
+PER_MESSAGE = 8  # the template's markers
+PER_CALL = 20
+PER_IMAGE = 1024
+
+_CLASSES = {
+    b"a": string.ascii_lowercase.encode(),
+    b"A": string.ascii_uppercase.encode(),
+    b"0": string.digits.encode(),
+    b" ": b" ",
+    b"u": bytes(range(128, 256)),
+}
+_CLASS_OF = b"".join(
+    next((name for name, members in _CLASSES.items() if byte in members), b".")
+    for byte in range(256)
+)
+# In hundredths of a token. Many tokenizers spend a token on each digit and on whatever touches
+# it, and spell scripts that they hardly know byte by byte.
+_COSTS = {b"a": 30, b"A": 70, b"0": 100, b" ": 15, b".": 90, b"u": 90}
+_COSTS |= {b"0a": 90, b"0A": 30, b" 0": 90, b"aA": 90}
+
+
+def tokens_in(text: str) -> int:
+    classes = text.encode(errors="replace").translate(_CLASS_OF)
+    return sum([classes.count(kind) * cost for kind, cost in _COSTS.items()]) // 100 + 1
+
+
+def doubt_in(messages: list[JSON]) -> int:
+    """By how much the estimate is too high for a tokenizer that knows the text's script."""
+    text = "".join(split_parts(message.get("content"))[1] for message in messages)
+    return (len(text.encode(errors="replace")) - len(text)) * 85 // 100
+
+
+def shortened(text: str, tokens: int) -> str:
+    """`text`, with as much taken out of its middle as brings it down to `tokens`."""
+    kept, short = len(text) // 2, text
+    while kept and (size := tokens_in(short)) > tokens:
+        kept = max(0, kept * tokens // size - 1)
+        short = f"{text[:kept]}\n…\n{text[len(text) - kept :]}"
+    return short
+
+
+class Scales:
+    """Weighs messages. It remembers the last request's texts, as the next one repeats them."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, int] = {}
+
+    def __call__(self, messages: list[JSON]) -> list[int]:
+        known, seen, sizes = self._known, {}, []
+        for message in messages:
+            text, size = message.get("content") or "", PER_MESSAGE
+            if not isinstance(text, str):
+                size += PER_IMAGE * sum(part.get("type") != "text" for part in text)
+                text = split_parts(text)[1]
+            if len(message) > 2:
+                for call in message.get("tool_calls", ()):
+                    size += PER_CALL
+                    text += call["function"]["name"] + call["function"]["arguments"]
+                text += message.get("reasoning_content") or message.get("reasoning") or ""
+            seen[text] = tokens = known.get(text) or tokens_in(text)
+            sizes.append(size + tokens)
+        self._known = seen
+        return sizes
+
+
+def tokens_in_tools(tools: list[JSON]) -> int:
+    """The schemas, and the words with which a template or `text_tools` explains them."""
+    return tokens_in(to_text(tools)) + 150 if tools else 0

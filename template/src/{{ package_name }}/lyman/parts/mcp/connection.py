@@ -1,0 +1,124 @@
+"""One MCP server's connection: opened on first use, and again if it is lost.
+
+It lives on the loop of the async tools, whose end at exit stops the server's process.
+"""
+
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from os.path import basename
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from ...codec import JSON
+from ...errors import SetupError
+from ...tools import ToolError
+
+if TYPE_CHECKING:
+    from anyio.abc import TaskStatus
+    from mcp import Client, types
+
+MAX_PAGES = 1000
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+class Connection:
+    def __init__(self, words: tuple[str, ...], env: Pairs, headers: Pairs, timeout: float) -> None:
+        if not words:
+            raise SetupError("mcp_tools needs a URL or a command.")
+        self._words, self._env, self._headers, self._timeout = words, env, headers, timeout
+        self._is_url = words[0].lower().startswith(("http://", "https://"))
+        # No more than this is ever quoted, as a query or an argument may be a secret.
+        host = urlsplit(words[0]).netloc.rpartition("@")[2]
+        self.label = f"at {host}" if self._is_url else repr(basename(words[0]))
+        self._lock = Lock()
+        self._open: tuple[Future[None], Client] | None = None
+        self._tools: list[types.Tool] = []
+
+    def tools(self) -> "list[types.Tool]":
+        """Raises SetupError if the server cannot be reached."""
+        self._client()
+        return self._tools
+
+    async def call(self, name: str, arguments: JSON) -> "types.CallToolResult":
+        from anyio import to_thread
+        from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+        try:
+            client = await to_thread.run_sync(self._client, abandon_on_cancel=True)
+            return await client.call_tool(name, arguments)
+        except (ConnectionClosedError, SessionNotFoundError) as error:
+            if (lost := self._open) and lost[1] is client:
+                self._open = None
+                lost[0].cancel()
+            raise ToolError(
+                f"The connection to the MCP server was lost ({error}), so {name} may or may not "
+                "have taken effect. The next call will connect again."
+            ) from error
+        except (MCPError, SetupError) as error:
+            raise ToolError(f"{name} failed: {error}") from error
+
+    def _client(self) -> "Client":
+        from ...tools.portal import portal
+
+        with self._lock:
+            opened = self._open
+            if opened is None or opened[0].done():
+                try:
+                    opened = self._open = portal().start_task(self._stay_connected)
+                except Exception as error:
+                    raise SetupError(self._explain(error)) from error
+            return opened[1]
+
+    async def _stay_connected(self, *, task_status: "TaskStatus[Client]") -> None:
+        """One task holds the connection, as the SDK must be left in the task that entered it."""
+        from anyio import fail_after, sleep_forever
+        from mcp import Client
+
+        with fail_after(max(self._timeout, 30)) as starting:
+            async with Client(self._transport()) as client:
+                self._tools = await _all_pages(client)
+                starting.deadline = float("inf")
+                task_status.started(client)
+                await sleep_forever()
+
+    @asynccontextmanager
+    async def _transport(self) -> AsyncIterator[Any]:
+        from httpx2 import AsyncClient, Timeout
+        from mcp.client.stdio import StdioServerParameters, stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        first, *rest = self._words
+        if self._is_url:
+            timeout = Timeout(30, read=None)  # a call has its tool's timeout
+            async with (
+                AsyncClient(headers=self._headers, timeout=timeout) as http,
+                streamable_http_client(first, http_client=http) as streams,
+            ):
+                yield streams
+        else:  # the SDK passes on only `env` and a few variables such as PATH, and so no API key
+            command = StdioServerParameters(command=first, args=rest, env=dict(self._env))
+            async with stdio_client(command) as streams:
+                yield streams
+
+    def _explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        why = "it did not answer in time" if isinstance(error, TimeoutError) else str(error)
+        advice = "its URL and headers" if self._is_url else "that its command runs by itself"
+        return (
+            f"The MCP server {self.label} gave no tools: {why.rstrip('.') or repr(error)}. "
+            f"Check {advice}."
+        )
+
+
+async def _all_pages(client: "Client") -> "list[types.Tool]":
+    tools, cursor = [], None
+    for _ in range(MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            return tools
+    raise ValueError(f"its list of tools had not ended after {MAX_PAGES} pages")

@@ -1,0 +1,124 @@
+"""Tools from an MCP server, over stdio or streamable HTTP, through the official SDK.
+
+Nothing is started, and the SDK is not imported, until the first request needs the tool list.
+"""
+
+import re
+import shlex
+from collections.abc import Awaitable, Collection, Mapping, Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+from ...codec import JSON, to_text
+from ...codec.schemas import inline, portable
+from ...codec.shapes import Shape
+from ...errors import SetupError
+from ...runner import Splice
+from ...tools import Tool, ToolError, toolbox
+from ..layers import more_tools
+from .connection import Connection
+
+if TYPE_CHECKING:
+    from mcp import types
+
+# Each thread builds its own circuit, and all of them share one connection to a server.
+_connection = cache(Connection)
+
+
+def mcp_tools(
+    server: str | Sequence[str],
+    *,
+    allow: Collection[str] | None = None,
+    confirm: Collection[str] | bool | None = None,
+    prefix: str = "",
+    env: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    timeout: float = 120.0,
+) -> Splice:
+    """`server` is a URL, or a command. `allow` names the tools to offer, by default all.
+
+    `confirm` says which need approval: names, True, False, or by default all those that the
+    server does not mark as read-only.
+    """
+    words = shlex.split(server) if isinstance(server, str) else map(str, server)
+    pairs = [tuple((given or {}).items()) for given in (env, headers)]
+    connection = _connection(tuple(words), *pairs, timeout)
+    if isinstance(allow, str) or isinstance(confirm, str):
+        raise SetupError('mcp_tools takes lists of names, such as allow=["read_file"].')
+
+    def as_tool(listed: "types.Tool") -> Tool:
+        def call(**arguments: Any) -> Awaitable[str]:
+            return _result(connection, listed.name, arguments)
+
+        read_only = bool(listed.annotations and listed.annotations.read_only_hint)
+        asks = not read_only if confirm is None else confirm
+        return _RemoteTool(
+            call,
+            name=re.sub(r"[^\w.-]", "_", prefix + listed.name, flags=re.ASCII)[:128],
+            description=listed.description or listed.title or listed.name,
+            parameters=listed.input_schema,
+            confirm=asks if isinstance(asks, bool) else listed.name in asks,
+            alone=not read_only,
+            timeout=timeout,
+        )
+
+    @cache
+    def tools() -> dict[str, Tool]:
+        listed = {each.name: each for each in connection.tools()}
+        named = [*(allow or ()), *(confirm if isinstance(confirm, Collection) else ())]
+        if unknown := [name for name in named if name not in listed]:
+            raise SetupError(
+                f"The MCP server {connection.label} has no tool called {unknown[0]!r}. Correct "
+                f"`allow` or `confirm`. It has: {', '.join(listed) or 'none'}."
+            )
+        return toolbox(as_tool(t) for name, t in listed.items() if allow is None or name in allow)
+
+    doc = f"Offers the tools of the MCP server {connection.label}: {', '.join(allow or ['all'])}."
+    return more_tools(f"mcp_{prefix.strip('_.-') or 'tools'}", doc, tools, "connects")
+
+
+class _RemoteTool(Tool):
+    """A schema that cannot be enforced here is no reason to stop: its server checks it too."""
+
+    @cached_property
+    def shape(self) -> Shape:
+        schema = {"type": "object", **(self._parameters or {})}
+        try:
+            return Shape.of_schema(schema)
+        except Exception:
+            return Shape(_outline(schema), lambda arguments: arguments)
+
+
+def _outline(schema: JSON) -> JSON:
+    """Each parameter, with as much of its own schema as a model's server can take."""
+    fields, required = schema.get("properties"), schema.get("required")
+    definitions: JSON = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    properties: JSON = {}
+    for name, field in fields.items() if isinstance(fields, dict) else ():
+        try:
+            properties[name] = inline({**definitions, **field})
+            portable(properties[name])
+        except Exception:
+            said = to_text({**definitions, "schema": field})
+            properties[name] = {"description": f"JSON that fits: {said}"}
+    needed = [name for name in properties if isinstance(required, list) and name in required]
+    outline = {"type": "object", "properties": properties, "required": needed}
+    return {**outline, "additionalProperties": True}
+
+
+async def _result(connection: Connection, name: str, arguments: JSON) -> str:
+    result = await connection.call(name, arguments)
+    text = "\n".join(map(_text_of, result.content))
+    if not text and result.structured_content is not None:
+        text = to_text(result.structured_content)
+    if result.is_error:
+        raise ToolError(text or f"{name} failed, and its server did not say why.")
+    return text
+
+
+def _text_of(block: Any) -> str:
+    block = getattr(block, "resource", block)
+    if hasattr(block, "text"):
+        return str(block.text)
+    what = " ".join(str(getattr(block, key, None) or "") for key in ("mime_type", "uri")).strip()
+    return f"[Not text, so not shown: {what}]"
