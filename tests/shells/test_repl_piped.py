@@ -69,6 +69,13 @@ def test_undo_and_retry(project, server):
     ]
 
 
+def test_undo_after_a_failed_turn_spares_the_good_one_before_it(project, server):
+    server.play("A", error(400, "no"), "C", error(400, "no"))
+    project.run("repl", stdin="a\nb\n/undo\nc\nd\n/undo\n/undo\ne\n")
+    assert histories(server)[2] == ["a", "A", "c"]
+    assert histories(server)[4] == ["a", "A", "e"]
+
+
 def test_a_retry_that_fails_keeps_the_old_answer_until_one_works(project, server):
     server.play("A", error(400, "no"), "B", error(400, "no"), "B2")
     project.run("repl", stdin="a\n/retry\nb\n/retry\n/retry\nc\n")
@@ -89,6 +96,29 @@ def test_an_answer_that_a_worker_wrote_is_shown(project, server):
     canned = "relay_worker(lambda c: c.with_assistant_message('Canned.').finish())"
     project.edit("agent.py", "source_worker(rounds)", f"source_worker(rounds) | {canned}")
     assert "\nCanned.\n" in project.run("repl", stdin="hi\n").stdout
+
+
+def test_the_stock_parts_show_as_they_should(project, server):
+    project.append(
+        "agent.py",
+        """
+from .lyman.parts.fallback import fallback
+from .lyman.parts.structured import structured_output
+from .lyman.parts.subagent import subagent
+from .lyman.parts.text_tools import text_tools
+
+PARTS = fallback("spare"), text_tools(), structured_output(list[int]), subagent(AGENT, name="aide")
+AGENT = AGENT.replace(circuit=lambda rounds, model: circuit(rounds, model).splice(*PARTS))
+""",
+    )
+    as_text = '<tool_call>{"name": "current_time", "arguments": {}}</tool_call>'
+    server.play(error(400, "down"), as_text, "[1, 2]")
+    done = project.run("repl", stdin="go\n")
+    lines = done.stdout.splitlines()
+    assert lines[1] == "tools    current_time, aide"
+    assert lines[4] == "⚙ current_time {}"
+    assert lines[6:-2] == ["spare", "[1, 2]"]
+    assert "Falling back to spare" in done.stderr
 
 
 def test_a_line_past_the_limit_is_refused(project, server):

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from ...pipeline.stages import name_of
 from ...text import one_line
 from .chat import Chat
 
@@ -27,10 +28,15 @@ def describe_agent(chat: Chat) -> str:
 def _tool_names(chat: Chat) -> dict[str, None]:
     """Read from the request that the circuit would build, which is what the model is offered."""
     names: dict[str, None] = {}
-    opening = chat.runner.agent.new_conversation().with_user_message("")
+    exchange = None
     for _, stage in chat.circuit.walk():
-        if stage.name == "request" and stage.kind == "relay":
-            with suppress(Exception):  # a stage of your own may need more than a bare opening
-                offered = stage.fn(opening).body.get("tools", ())
-                names |= dict.fromkeys(tool["function"]["name"] for tool in offered)
+        # Whatever fails here fails again in the first turn, which reports it.
+        with suppress(Exception):
+            if stage.name == "request":
+                exchange = stage.fn(chat.runner.agent.new_conversation().with_user_message(""))
+            elif name_of(stage.fn) == "offer":  # MCP and sub-agents: see parts/layers.py
+                exchange = stage.fn(exchange)
+            else:
+                continue
+            names |= dict.fromkeys(exchange.tool_names)
     return names

@@ -66,7 +66,7 @@ class Chat:
 
     def undo(self) -> Conversation:
         turn = self.session.undo()
-        self.conversation, self.unanswered = self.session.resume(self.runner.agent), None
+        self.conversation = self.session.resume(self.runner.agent)
         return turn
 
     def _roll_back(self, why: str) -> None:

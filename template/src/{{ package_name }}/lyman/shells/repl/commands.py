@@ -35,7 +35,12 @@ def handle(chat: Chat, line: str) -> None:
 
 
 def undo(chat: Chat) -> None:
-    """Take back the last answered turn."""
+    """Take back the last turn."""
+    if failed := chat.unanswered:  # it is this one that is meant, not the good one before it
+        chat.unanswered = None
+        chat.screen.line(f"Already rolled back: {_quoted(failed)}", "dim")
+        chat.screen.line("Another /undo takes back the last answered turn.", "dim")
+        return
     if not chat.session.turns:
         raise SetupError("There is nothing to undo.")
     messages = chat.undo().messages
@@ -65,7 +70,7 @@ def wire(chat: Chat) -> None:
 
 
 def reload(chat: Chat) -> None:
-    """Pick up edits to agent.py, tools.py and your other files. The conversation stays."""
+    """Pick up edits to your files, and keep the conversation."""
     try:
         with read_afresh():
             chat.rewire()

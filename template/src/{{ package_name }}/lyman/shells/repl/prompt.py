@@ -108,8 +108,6 @@ class _PlainLine:
         self._drawn = ""
 
     def draw(self, buffer: Buffer) -> None:
-        if not self._screen.out.isatty() and self._drawn:
-            return  # a file gets the prompt, and then the finished line
         room = max(1, self._screen.size.columns - len(self._prompt) - 1)
         left = _fitted(buffer.document.text_before_cursor[::-1], room)[::-1]
         right = _fitted(buffer.document.text_after_cursor, room - get_cwidth(left))
@@ -120,7 +118,7 @@ class _PlainLine:
 
     def _replace(self, row: str, ending: str) -> None:
         if not (row + ending).startswith(self._drawn):
-            self._screen.out.write("\r" + " " * (self._screen.size.columns - 1) + "\r")
+            self._screen.out.write("\r" + " " * get_cwidth(self._drawn.rstrip("\b")) + "\r")
             self._drawn = ""
         self._screen.out.write((row + ending).removeprefix(self._drawn))
         self._screen.out.flush()
