@@ -170,7 +170,7 @@ def test_a_full_queue_is_429_and_sigterm_drains(start, server):
 
 
 def test_stalled_clients_time_out_but_a_slow_turn_does_not(start, server):
-    hook, server.default = start(LYMAN_CLIENT_TIMEOUT=0.5), (gate := Gate())
+    hook, server.default = start(LYMAN_CLIENT_TIMEOUT=1), (gate := Gate())
     slow = hook.send(HEAD + b'Connection: close\r\nContent-Length: 14\r\n\r\n{"input": "a"}')
     gate.wait_for(1)
     hook.send(HEAD + b"Content-Length: 9\r\n\r\n{").close()

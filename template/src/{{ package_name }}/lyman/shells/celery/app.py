@@ -66,9 +66,14 @@ def make_app(name: str) -> Any:
         },
     )
 
+    def outwait_redis(**_: object) -> None:
+        # In a worker, a result that cannot be stored yet must not be lost. A sender gives up.
+        app.conf.result_backend_always_retry = True
+
     def start_renewing(**_: object) -> None:
         Thread(target=_renew_leases, args=[app], daemon=True).start()
 
+    signals.worker_init.connect(outwait_redis, weak=False)
     signals.worker_ready.connect(start_renewing, weak=False)
     return app
 

@@ -46,7 +46,7 @@ def remote(handle: Any) -> Callable[[str, str], JSON]:
         while True:
             if result.state == states.PENDING:  # not sent yet, or lost when Redis restarted
                 app.backend.store_result(result.id, None, "SENT")
-                handle.apply_async((text, event_id), task_id=result.id)
+                result = handle.apply_async((text, event_id), task_id=result.id)
             with suppress(exceptions.TimeoutError):
                 value = result.get(timeout=beat, propagate=False)
                 result.forget()

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from functools import cache
 from logging import INFO, Logger
 from multiprocessing import get_context
+from random import random
 from time import sleep
 from typing import Any
 
-from celery import Task, signals  # type: ignore[import-untyped]
+from celery import Task, exceptions, signals  # type: ignore[import-untyped]
+from celery.worker.request import Request  # type: ignore[import-untyped]
 
 from ...codec import JSON
 from ...conversation import Conversation
@@ -39,7 +41,16 @@ def note_outages(circuit: Circuit) -> Circuit:
     return circuit.before("reply", relay_worker(note_outage), every=True)
 
 
+class _Request(Request):  # type: ignore[misc]
+    def __init__(self, *args: Any, connection_errors: tuple[type, ...] = (), **options: Any):
+        # Acknowledging on a connection that has since been lost raises AttributeError in kombu
+        # 5.7, which would end the worker.
+        super().__init__(*args, connection_errors=(*connection_errors, AttributeError), **options)
+
+
 class _EventTask(Task):  # type: ignore[misc]
+    Request = _Request
+
     def apply_async(self, *args: Any, **options: Any) -> Any:
         broker_url()  # without one, the event would go nowhere
         return super().apply_async(*args, **options)
@@ -119,8 +130,12 @@ def _count_try(task: Any) -> int:
 def _put_back(task: Any, pause: float) -> Any:
     # The pause holds this slot. With a countdown in its place, a worker whose model server is
     # down would take in the whole queue, and leave nothing to those whose servers are up.
-    sleep(pause)
-    return task.retry(countdown=0, throw=False)
+    # Workers poll each second: after whole seconds, the same one would get the event every time.
+    sleep(pause + random())
+    try:
+        return task.retry(countdown=0, throw=False)
+    except exceptions.Reject as error:  # Redis is away, and Celery would drop the event
+        return exceptions.Reject(error.reason, requeue=True)
 
 
 def _is_down(model: Model) -> bool:
