@@ -46,6 +46,7 @@ _exclude:
     cli/__main__.py
     cli/add.py
     cli/checks.py
+    cli/diagram.py
     cli/diff.py
     cli/doctor.py
     cli/eject.py
@@ -58,18 +59,29 @@ _exclude:
     cli/eval/trials.py
     cli/ledger.py
     cli/list.py
+    cli/live/__init__.py
+    cli/live/examination.py
+    cli/live/probes.py
     cli/names.py
     cli/pages/__init__.py
+    cli/pages/diagram.css
+    cli/pages/diagram.js
+    cli/pages/diagram_page.js
     cli/pages/eval.css
     cli/pages/eval.js
     cli/pages/page.css
     cli/pages/page.html
     cli/pages/page.js
+    cli/pages/view.css
+    cli/pages/view.js
+    cli/pages/view_turn.js
     cli/probe.py
     cli/project.py
+    cli/replay.py
     cli/sessions.py
     cli/update.py
     cli/upstream.py
+    cli/view.py
     codec/__init__.py
     codec/json.py
     codec/record.py
@@ -112,6 +124,7 @@ _exclude:
     parts/mcp/__init__.py
     parts/mcp/connection.py
     parts/mcp/tools.py
+    parts/otel.py
     parts/sessions/__init__.py
     parts/sessions/store.py
     parts/structured.py

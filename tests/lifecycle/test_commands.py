@@ -52,6 +52,7 @@ def test_add_plants_an_extra_without_upgrading_and_updates_then_manage_it(site):
     assert site.states()["daemon"] == ("owned", "pristine")
     assert site.states()["shells/tcp"] == site.states()["mcp"] == ("managed", "pristine")
 
+    assert site.ok("eject", "mcp").count("Ejected src/my_agent/lyman/parts/mcp/") > 1
     site.append("lyman/shells/tcp.py", "# mine")
     (site.package / "daemon.py").unlink()
     site.commit()

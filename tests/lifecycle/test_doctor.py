@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from support.server import Server
 
 
 def test_doctor_calls_no_server_runs_no_tool_and_writes_no_trace(site, server):
@@ -12,6 +13,36 @@ def test_doctor_calls_no_server_runs_no_tool_and_writes_no_trace(site, server):
     site.ok("doctor", LYMAN_BASE_URL=server.url, LYMAN_TRACE="run.jsonl", LYMAN_MAX_ROUNDS=1)
 
     assert not server.requests and not site.status()
+
+
+def test_a_circuit_with_stock_parts_passes_every_time(site):
+    site.append(
+        "agent.py",
+        """
+from .lyman.parts.cache import cached
+from .lyman.parts.fallback import fallback
+from .lyman.parts.structured import structured_output
+from .lyman.parts.text_tools import text_tools
+
+def spliced(rounds, model):
+    parts = structured_output(list[int]), text_tools(), fallback("other")
+    return circuit(rounds, model).splice(*parts).wrap("send", cached("replies.sqlite"))
+
+AGENT = AGENT.replace(circuit=spliced)
+""",
+    )
+
+    assert site.ok("doctor") == site.ok("doctor")
+
+
+def test_live_fails_with_the_server_and_only_then(site):
+    site.ok("doctor", "--live")
+
+    with Server() as gone:
+        pass
+    assert "1 of 10 checks failed" in site.refused(
+        "doctor", "--live", code=1, LYMAN_BASE_URL=gone.url
+    )
 
 
 def test_the_users_own_choices_are_no_failure(site):

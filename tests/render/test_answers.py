@@ -6,6 +6,7 @@ import sys
 import tomllib
 
 import copier
+import pexpect
 import pytest
 import yaml
 from support.planting import Project, snapshot
@@ -83,3 +84,15 @@ def test_a_wrong_answer_is_told_what_would_do(template, tmp_path, question, answ
 
     assert "secret" not in str(refusal.value)
     assert not (tmp_path / "bot").exists()
+
+
+def test_pressing_enter_at_each_question_plants_a_repl(template, tmp_path):
+    arguments = ["-m", "copier", "copy", template, "json"]
+    prompt = pexpect.spawn(sys.executable, arguments, cwd=tmp_path, encoding="utf-8", timeout=120)
+    for question in ("project called", "package called", "start", "server", "models", "else"):
+        prompt.expect(f"{question}[^?]*\\?")
+        prompt.send("\r")
+    prompt.expect(pexpect.EOF)
+
+    assert "git init" in prompt.before
+    assert (tmp_path / "json/src/json_agent/repl.py").exists()

@@ -1,9 +1,9 @@
 """Doctor's checks that run the user's code. The runtime is imported late, as it may be broken."""
 
-import os
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
+from uuid import uuid4
 
 from .ledger import Ledger
 from .project import PACKAGE, explain, load_agent
@@ -50,12 +50,14 @@ def tool_round() -> Iterator[str]:
             return circuit
         return circuit.replace("execute", relay_worker(execute), every=True)
 
-    os.environ.pop("LYMAN_TRACE", None)  # a scripted turn has no place in the user's trace
     agent = load_agent()
     # On the demo model, even a worker that makes requests of its own reaches no server.
-    agent = agent.replace(model=agent.model.replace(base_url="demo"), max_rounds=ROUNDS)
+    # Under a name of its own, no cache can serve its replies to a real request.
+    demo = agent.model.replace(base_url="demo", name="lyman-doctor")
+    agent = agent.replace(model=demo, max_rounds=ROUNDS, trace="")
     model = Scripted(call(PROBE_TOOL), *["Done."] * ROUNDS)
-    turn = Runner(agent, model, without_tools).ask("What time is it?")
+    # A new question each time, or a cache would answer part of the script and skew the rest.
+    turn = Runner(agent, model, without_tools).ask(f"What time is it? ({uuid4()})")
     complete = turn.rounds > 1 and any(message["role"] == "tool" for message in turn.messages)
     if not complete and model.requests and not model.requests[0].get("tools"):
         # An agent that offers no tools has only to answer.
