@@ -219,3 +219,16 @@ def test_memory_does_not_grow_with_the_text_of_items_or_answers(project):
         done = project.python("-c", measured, *ARGUMENTS)
         assert done.returncode == 0
         assert int(done.stdout) < 4_000_000
+
+
+def test_a_row_holds_the_value_of_structured_output(project, server):
+    project.append(
+        "agent.py",
+        "from .lyman.parts.structured import structured_output\n"
+        "AGENT = AGENT.replace(circuit=lambda *given: structured_output(dict[str, int])"
+        "(circuit(*given)))",
+    )
+    server.default = '{"n": 1}'
+    write(project, numbered(1))
+    project.run("batch", *ARGUMENTS)
+    assert rows(project)[0]["value"] == {"n": 1}

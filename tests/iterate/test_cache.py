@@ -71,8 +71,10 @@ def test_the_file_is_made_on_first_use_and_is_private_and_holds_no_key(runner, f
     agent = runner(api_key="sk-secret")
     assert not file.exists()
     agent.ask("a")
-    assert file.stat().st_mode & 0o777 == 0o600
-    assert b"sk-secret" not in file.read_bytes()
+    assert file.exists()
+    for each in file.parent.iterdir():  # with its write-ahead log
+        assert each.stat().st_mode & 0o777 == 0o600
+        assert b"sk-secret" not in each.read_bytes()
 
 
 def test_a_foreign_or_newer_file_is_refused_untouched(tmp_path):

@@ -25,7 +25,7 @@ def yes_below_the_prompt(request):
 
 
 def evaluate(project, *arguments, code=0):
-    done = project.lyman("eval", "cases.jsonl", *arguments, "--json")
+    done = project.lyman("eval", *arguments, "--json", "cases.jsonl")
     assert done.returncode == code, done.stderr
     return json.loads(done.stdout)
 
@@ -141,3 +141,21 @@ def test_a_wrong_option_costs_no_model_call(project, server, option, message):
     assert (done.returncode, server.requests) == (2, [])
     assert message in done.stderr
     assert (project.root / "cases.jsonl").read_text() == before
+
+
+def test_stock_parts_work_from_the_cache_and_a_fallback_is_owned_up_to(project, server):
+    project.append(
+        "agent.py",
+        "from .lyman.parts.fallback import fallback\n"
+        "from .lyman.parts.structured import structured_output\n"
+        "parts = lambda c: fallback('spare')(structured_output(dict[str, int])(c))\n"
+        "AGENT = AGENT.replace(circuit=lambda *given: parts(circuit(*given)))",
+    )
+    server.default = lambda request: error(400, "no") if request["model"] == "m" else '{"n": 1}'
+    write(project, {"input": "count", "json": {"n": 1}})
+    evaluate(project, "--cache=c.sqlite")
+    server.requests.clear()
+    [variant] = evaluate(project, "--cache=c.sqlite")["variants"]
+    assert pick(variant, "passed", "other_model") == (1, 1)
+    assert variant["cached"] >= 1
+    assert {request["model"] for request in server.requests} == {"m"}

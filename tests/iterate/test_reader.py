@@ -33,6 +33,7 @@ def pairs(rows):
         CLEAN.replace("\n", "\r"),
         "Tickets, March\n\nExported,today\n" + CLEAN + ",,\n  \n",
         "Input\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
         'sep=;\n ID ; Input \n007;Hello, wörld\n;\n1.0; "two\nlines"',
         'INPUT\tnote\tId\t\nHello, wörld\ta,b,c\t007\t\n"two\nlines"\t\t1.0\t\n',
         ',"a\nname",id,input\n0,,007,"Hello, wörld"\n1,,1.0,"two\nlines"\n',

@@ -58,7 +58,7 @@ def read_table(
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if any(cells) and not _repeats(names, cells):
+            if any(cells) and cells != ["```"] and not _repeats(names, cells):
                 problem = "has more cells than the header. Quote text that holds the separator."
                 yield Entry(line, _named(names, cells), problem * any(cells[len(names) :]))
             line = header.lines + reader.line_num + 1

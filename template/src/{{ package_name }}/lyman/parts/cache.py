@@ -1,6 +1,8 @@
 """Keeps the model's replies in a SQLite file, so that only a request that changed is sent."""
 
+import atexit
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache as remembered
@@ -11,6 +13,7 @@ from time import monotonic
 
 from ..codec import decode, encode, to_text
 from ..database import Database
+from ..errors import SetupError
 from ..model import Exchange
 from ..model.gang import conclude
 from ..model.retry import Send
@@ -60,7 +63,13 @@ def cached(path: str | PathLike[str]) -> Callable[[Exchange, Send], Exchange]:
 
 @remembered
 def open_cache(file: Path) -> Database:
-    return Database(file, "cache", FORMAT, _SCHEMA)
+    database = Database(file, "cache", FORMAT, _SCHEMA)
+    atexit.register(database.close)  # which folds the log back into the one file
+    # With a write-ahead log, storing a reply need not wait for the disk.
+    with suppress(SetupError):  # it is read-only, or another process is making the same change
+        database.query("PRAGMA journal_mode = WAL")
+        database.query("PRAGMA synchronous = NORMAL")
+    return database
 
 
 def _key(exchange: Exchange, repeat: int) -> bytes:
@@ -72,11 +81,7 @@ def _key(exchange: Exchange, repeat: int) -> bytes:
 
 def _is_sound(sent: Exchange) -> bool:
     """A cut, empty or garbled reply is a failure too: mending the server must get a new one."""
-    outcome = finish_if_done(conclude(sent.replace(listeners=[]), _tool_names(sent))).outcome
+    outcome = finish_if_done(conclude(sent.replace(listeners=[]), sent.tool_names)).outcome
     # Where no tools went in the request, a call as text is how the model was asked to call.
-    by_design = outcome == "unparsed_call" and "tools" not in sent.body
+    by_design = outcome == "unparsed_call" and not sent.tool_names
     return by_design or outcome in (None, "answered", "runaway")
-
-
-def _tool_names(sent: Exchange) -> list[str]:
-    return [tool["function"]["name"] for tool in sent.body.get("tools", ())]

@@ -29,7 +29,7 @@ def _share(text: str) -> float:
 
 
 @click.command("eval")
-@click.argument("cases_file", metavar="CASES", type=FILE)
+@click.argument("cases_file", metavar="CASES", type=FILE, required=False)
 @click.option(
     "--model", "models", multiple=True, metavar="NAME", help="A model; repeat to compare."
 )
@@ -46,7 +46,7 @@ def _share(text: str) -> float:
 @click.option("--input-column", default="input", metavar="NAME", help="Holds the text.")
 @click.option("--id-column", default="id", metavar="NAME", help="Holds the id.")
 def command(
-    cases_file: Path,
+    cases_file: Path | None,
     models: tuple[str, ...],
     prompts: tuple[Path, ...],
     repeat: int,
@@ -63,6 +63,10 @@ def command(
 
     CASES is JSON Lines or CSV with id, input and any of equals, contains, regex, json and tools.
     """
+    if not cases_file:  # `--json CASES` reads as `--json FILE`
+        if not json or json == STDOUT:
+            raise click.UsageError("Name a file of CASES.")
+        cases_file, json = json, STDOUT
     inputs = [cases_file, *prompts]
     if html:
         _check_output(html, (".html", ".htm"), inputs)

@@ -6,9 +6,10 @@ from copy import deepcopy
 from difflib import get_close_matches
 from functools import partial
 from importlib import import_module
+from importlib.machinery import SourceFileLoader
 from inspect import signature
 from pathlib import Path
-from runpy import run_path
+from types import ModuleType
 from typing import NamedTuple
 
 from ...bulk.rows import Id, Row, as_text, read_rows
@@ -95,12 +96,10 @@ def load_scorer(reference: str) -> Scorer:
     """`reference` is FILE.py or MODULE, then :FUNCTION unless that is called `score`."""
     source, _, name = reference.partition(":")
     try:
-        is_file = source.endswith(".py")
-        sys.path.append(str(Path(source).parent.absolute() if is_file else Path.cwd()))
-        names = run_path(source) if is_file else vars(import_module(source))
+        module = _import(source)
     except Exception as error:
         raise SetupError(f"Cannot load the scorer {reference}. {explain(error)}") from error
-    scorer: Scorer | None = names.get(name or "score")
+    scorer: Scorer | None = getattr(module, name or "score", None)
     if not callable(scorer):
         raise SetupError(f"{source} has no function {name or 'score'}(case, turn). Add one.")
     try:
@@ -108,3 +107,13 @@ def load_scorer(reference: str) -> Scorer:
     except TypeError:
         raise SetupError(f"The scorer {reference} must take (case, turn). Change it.") from None
     return scorer
+
+
+def _import(source: str) -> ModuleType:
+    sys.path.append(str(Path(source).parent.absolute()))  # for what it imports from beside it
+    if not source.endswith(".py"):
+        return import_module(source)
+    module = sys.modules["lyman_scorer"] = ModuleType("lyman_scorer")
+    module.__file__ = source
+    SourceFileLoader(module.__name__, source).exec_module(module)
+    return module

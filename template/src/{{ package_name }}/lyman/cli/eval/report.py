@@ -50,9 +50,10 @@ def _sum_up(variant: Variant, run: list[list[Trial]], scores: list[float | None]
     seconds = [trial.seconds for trial in trials if trial.verdict != "error"]
     known = [score for score in scores if score is not None]
     rate = sum(known) / len(known) if known else None
+    model = variant.runner.agent.model.name
     return {
         "name": variant.name,
-        "model": variant.runner.agent.model.name,
+        "model": model,
         "prompt": variant.prompt,
         "passed": verdicts["passed"],
         "failed": verdicts["failed"],
@@ -64,6 +65,7 @@ def _sum_up(variant: Variant, run: list[list[Trial]], scores: list[float | None]
         "seconds": {"median": percentile(seconds, 0.5), "p95": percentile(seconds, 0.95)},
         "prompt_tokens": sum(trial.usage.prompt_tokens for trial in trials),
         "completion_tokens": sum(trial.usage.completion_tokens for trial in trials),
+        "other_model": sum(trial.model not in (None, model) for trial in trials),
         "cached": sum(trial.cached for trial in trials),
     }
 

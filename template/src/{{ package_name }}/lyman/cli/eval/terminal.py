@@ -45,7 +45,8 @@ def _details(report: JSON, at: int) -> Iterator[str]:
     variant = report["variants"][at]
     outcomes = ", ".join(f"{count} {name}" for name, count in variant["outcomes"].items())
     cached = f"; replies from the cache: {variant['cached']}" * bool(variant["cached"])
-    yield f"{one_line(variant['name'])}: {outcomes}{cached}"
+    others = f"; runs on another model: {variant['other_model']}" * bool(variant["other_model"])
+    yield f"{one_line(variant['name'])}: {outcomes}{cached}{others}"
     failures, errors = {}, {}
     for case in report["cases"]:
         for trial in case["trials"][at]:

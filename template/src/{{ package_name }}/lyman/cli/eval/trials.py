@@ -37,6 +37,7 @@ class Trial(NamedTuple):
     seconds: float = 0.0
     usage: Usage = Usage()
     cached: int = 0  # replies
+    model: str | None = None  # that replied last, which a fallback can make another
 
 
 def variants_of(
@@ -74,7 +75,7 @@ def run_variant(variant: Variant, cases: list[Case], repeats: int, jobs: int) ->
     """The trials of each case. Those left when the server went down are errors."""
 
     def run(job: tuple[int, int]) -> Trial:
-        return _trial(variant.runner, cases[job[0]], job[1])
+        return _trial(variant, cases[job[0]], job[1])
 
     outage, done = Outage(variant.runner.agent.model), {}
     planned = outage.until_down(product(range(len(cases)), range(repeats)))
@@ -88,9 +89,10 @@ def run_variant(variant: Variant, cases: list[Case], repeats: int, jobs: int) ->
     return [[done.get((at, n), skipped) for n in range(repeats)] for at in range(len(cases))]
 
 
-def _trial(runner: Runner, case: Case, repeat: int) -> Trial:
+def _trial(variant: Variant, case: Case, repeat: int) -> Trial:
     attempt.set(current := Attempt(repeat))
-    conversation = runner.agent.new_conversation().with_data(event_id=f"eval-{case.id}-{repeat}")
+    runner, event_id = variant.runner, f"eval/{variant.name}/{case.id}/{repeat}"
+    conversation = runner.agent.new_conversation().with_data(event_id=event_id)
     started = monotonic()
     turn = runner.run(conversation.with_user_message(case.input))
     seconds = monotonic() - started + current.seconds_saved
@@ -98,4 +100,6 @@ def _trial(runner: Runner, case: Case, repeat: int) -> Trial:
     why = case.faults(turn) if outcome == "answered" else turn.error or outcome
     verdict = "error" if outcome == "error" else "failed" if why else "passed"
     called = tuple(tools_called(turn))
-    return Trial(verdict, outcome, why, turn.answer, called, seconds, turn.usage, current.hits)
+    return Trial(
+        verdict, outcome, why, turn.answer, called, seconds, turn.usage, current.hits, turn.model
+    )

@@ -24,6 +24,7 @@ function variantRow(variant) {
     count(variant.cached),
   ];
   const outcomes = Object.entries(variant.outcomes).map(([name, n]) => `${count(n)} ${name}`);
+  if (variant.other_model) outcomes.push(`${count(variant.other_model)} on another model`);
   return el(
     "tr",
     el("td", el("b", variant.name), el(".muted", outcomes.join(", "))),

@@ -82,7 +82,8 @@ def _resume(items: Items, results: Results, answerer: Answerer, jobs: int) -> in
                     outage.note(outcome, result["error"])
     except KeyboardInterrupt:
         interrupted = True
-    results.tidy(items)
+    finally:
+        results.tidy(items)
     _sum_up(items, results, earlier, failures)
     if outage.reason:
         say(f"Stopped early, as the server is down. {outage.reason}")
