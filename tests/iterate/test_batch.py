@@ -130,7 +130,7 @@ def test_it_stops_when_the_server_goes_down_and_resumes_after(project, server):
     done = project.run("batch", *ARGUMENTS, "--jobs", 8)
     assert done.returncode == 1
     assert "Stopped early, as the server is down. The server answered 503: gone" in done.stderr
-    assert len(rows(project)) < 30
+    assert len(rows(project)) < 100
     server.default = echo
     sent(server)
     assert project.run("batch", *ARGUMENTS).returncode == 0

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import TypeVar
 
 from ..conversation import Conversation
-from ..model import Exchange, Model
+from ..model import Exchange, Failure, Model
 from ..model.request import request_body
 from ..model.send import send
 
@@ -29,13 +29,15 @@ class Outage:
         self._errors = self._errors + 1 if outcome == "error" else 0
         if self._errors == STREAK and not self.reason:
             self._errors = 0
-            self.reason = _probe(self._model) if self._model else str(error)
+            if not self._model:
+                self.reason = f"Stopped early, after {STREAK} errors in a row. {error}"
+            elif failure := _probe(self._model):
+                self.reason = f"Stopped early, as the server is down. {failure.message}"
 
     def until_down(self, items: Iterable[T]) -> Iterator[T]:
         return takewhile(lambda _: not self.reason, items)
 
 
-def _probe(model: Model) -> str:
+def _probe(model: Model) -> Failure | None:
     question = Conversation().with_user_message("Reply with the word OK.")
-    failure = send(Exchange(question, model, request_body(question, model, []))).failure
-    return failure.message if failure else ""
+    return send(Exchange(question, model, request_body(question, model, []))).failure

@@ -25,12 +25,13 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._draw(end="\n")
+        if self._live or self._done:
+            self._draw(end="\n")
 
     def advance(self, failed: bool) -> None:
         self._done += 1
         self._failed += failed
-        if monotonic() - self._drawn >= (0.1 if self._live else 10):
+        if self._done < self._total and monotonic() - self._drawn >= (0.1 if self._live else 10):
             self._draw()
 
     def tell(self, message: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -22,10 +23,10 @@ STDOUT = Path("-")
 
 def _share(text: str) -> float:
     """0.9, 90 and 90% are the same."""
-    number = float(text.removesuffix("%"))
-    if not 0 <= number <= 100:
-        raise ValueError("give a share such as 0.9 or 90%")
-    return float(f"{number}e-2") if number > 1 or text.endswith("%") else number
+    with suppress(ValueError):
+        if 0 <= (number := float(text.removesuffix("%"))) <= 100:
+            return round(number / 100, 12) if number > 1 or text.endswith("%") else number
+    raise ValueError("give a share such as 0.9 or 90%")
 
 
 @click.command("eval")
@@ -116,5 +117,6 @@ def _shortfall(variant: JSON, fail_under: float | None) -> str:
         return f"{name} could not be scored: {variant['errors']} of {total} runs were errors."
     # Errors count against it here, or a build could pass on the few runs that got through.
     if fail_under is not None and passed / total < fail_under:
-        return f"{name} passed {passed} of {total}, which is under {fail_under * 100:g}%."
+        errors = " Errors count as not passed." * bool(variant["errors"])
+        return f"{name} passed {passed} of {total}, which is under {fail_under * 100:g}%.{errors}"
     return ""

@@ -85,7 +85,7 @@ def run_variant(variant: Variant, cases: list[Case], repeats: int, jobs: int) ->
             progress.advance(failed=trial.verdict != "passed")
             if trial.verdict == "error" or not trial.cached:  # a hit says nothing of the server
                 outage.note(trial.outcome, trial.why)
-    skipped = Trial("error", "not_run", f"Stopped early, as the server is down. {outage.reason}")
+    skipped = Trial("error", "not_run", outage.reason)
     return [[done.get((at, n), skipped) for n in range(repeats)] for at in range(len(cases))]
 
 

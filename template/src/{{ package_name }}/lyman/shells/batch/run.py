@@ -86,7 +86,7 @@ def _resume(items: Items, results: Results, answerer: Answerer, jobs: int) -> in
         results.tidy(items)
     _sum_up(items, results, earlier, failures)
     if outage.reason:
-        say(f"Stopped early, as the server is down. {outage.reason}")
+        say(outage.reason)
     if len(results.answered) == items.count:
         return 0
     say("Run the same command again to do only the unanswered items.")
