@@ -12,6 +12,7 @@ def odd(project):
     worker = f"relay_worker(odd, name={NAME!r})"
     project.edit("agent.py", "| requeue(rounds)", f"| {worker} | requeue(rounds)")
     project.append("agent.py", f"def odd(item):\n    {MARKUP!r}\n    raise SystemExit(9)")
+    project.append("tools.py", "print('Loading tools.')")
     return project
 
 

@@ -17,11 +17,21 @@ from my_agent.lyman.testing import call as scripted_call
 from my_agent.lyman.tools import tool
 from my_agent.lyman.trace.reader import Trace
 from support.agents import agent_with
+from support.daemons import Daemon
 from support.planting import wait_until
 from support.server import call, error, reply
 from support.traces import chat, echo, echoing, recording
 
 KEY = 'sk-very"secret'
+FILLS_THE_DISK = """
+import os, resource
+
+def limit(size):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+TOOLS.append(tool(lambda: limit(os.path.getsize(os.environ["LYMAN_TRACE"]) + 20), name="fill"))
+TOOLS.append(tool(lambda: limit(resource.RLIM_INFINITY), name="free"))
+"""
 
 
 @pytest.fixture
@@ -39,11 +49,13 @@ def outcomes_in(path):
     return [turn.end["outcome"] for turn in Trace(path).turns]
 
 
-def test_the_script_and_the_repl_record_exactly_what_the_server_saw(project, server, path):
+def test_each_archetype_records_exactly_what_the_server_saw(project, server, path):
     thought = reply("", call("current_time"), reasoning_content="Hm.", usage=(30, 4))
     server.play(error(503, "busy"), thought, reply("Noon.", usage=(50, 2)), thought, "B", "C")
     assert project.run("script", "time?", LYMAN_TRACE=path).stdout == "Noon.\n"
     assert project.run("repl", stdin="b\nc\n", LYMAN_TRACE=path).returncode == 0
+    with Daemon(project, LYMAN_TRACE=path) as daemon:
+        assert "done" in daemon.ask(b"d\n")
     assert json.dumps(requests_in(path)) == json.dumps(server.requests[1:])
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     trace = Trace(path)
@@ -251,3 +263,13 @@ def test_losing_the_file_costs_no_turn_and_is_reported_once(server, path, caplog
     assert chat(runner, "a", "b").answer == "done"
     assert caplog.text.count("missing from the trace") == 1
     assert path.read_text() == "Now it is my shopping list."
+
+
+def test_a_disk_that_fills_for_a_while_leaves_a_trace_that_still_replays(project, server, path):
+    project.append("tools.py", FILLS_THE_DISK)
+    server.play(reply("", call("fill")), reply("", call("free")), "A", "B")
+    done = project.run("repl", stdin="a\nb\n", LYMAN_TRACE=path)
+    assert done.returncode == 0 and "missing from the trace" in done.stdout + done.stderr
+    assert outcomes_in(path) == ["unfinished", "answered"]
+    assert requests_in(path) == [server.requests[0], server.requests[-1]]
+    assert project.lyman("replay", path).returncode == 0

@@ -3,6 +3,7 @@ import stat
 from base64 import b64decode
 
 import pytest
+from my_agent.lyman.parts.structured import structured_output
 from my_agent.lyman.testing import Scripted
 from support.browser import MARKUP, chromium, visit  # noqa: F401
 from support.server import call, error, reply
@@ -71,6 +72,12 @@ def test_any_turn_of_a_long_damaged_trace_can_be_reached(project, path, visit):
     assert "Question 177." in page.inner_text(".detail")
     page.get_by_label("Search").fill("nowhere")
     assert "No turns" in page.inner_text(".detail")
+
+
+def test_a_repair_request_shows_between_its_rounds(project, path, visit):
+    model = Scripted("Seven.", "7")
+    recording(echoing("demo"), path, structured_output(int), model).ask("How many?")
+    assert "That reply cannot be used" in visit(viewed(project, path)).inner_text(".detail")
 
 
 def test_neither_the_trace_nor_another_file_is_overwritten(project, tmp_path):

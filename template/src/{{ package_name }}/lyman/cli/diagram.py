@@ -11,6 +11,8 @@ import click
 
 from ..errors import SetupError
 from ..pipeline import Node
+from ..runner import Agent
+from ..shells.command import stdout_kept_clean
 from ..text import one_line
 from ..trace.outline import Outline, outline
 from .pages import page, save
@@ -30,13 +32,8 @@ SUFFIXES = {".json": "json", ".mmd": "mermaid", ".html": "html", ".htm": "html"}
 @click.option("-o", "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write here.")
 def command(kind: str | None, out: Path | None) -> None:
     """Draw the circuit. Nothing is sent to the model, and no tool runs."""
-    agent = load_agent()
-    try:
-        root = outline(agent.circuit, agent.circuit(deque(), agent.model))
-    except SetupError:
-        raise
-    except Exception as error:
-        raise Refusal.broken("The circuit cannot be built", error) from error
+    with stdout_kept_clean():
+        root = _outline(load_agent())
     kind = kind or SUFFIXES.get(out.suffix.lower() if out else "", "tree")
     if kind == "html":
         text = page(f"{PACKAGE}: the circuit", root, "diagram.css", "diagram.js", "diagram_page.js")
@@ -49,6 +46,15 @@ def command(kind: str | None, out: Path | None) -> None:
         click.echo(f"Wrote {out}.", err=True)
     else:
         click.echo(text.encode() if kind == "html" else text)
+
+
+def _outline(agent: Agent) -> Outline:
+    try:
+        return outline(agent.circuit, agent.circuit(deque(), agent.model))
+    except SetupError:
+        raise
+    except Exception as error:
+        raise Refusal.broken("The circuit cannot be built", error) from error
 
 
 def tree(root: Outline) -> Iterator[str]:

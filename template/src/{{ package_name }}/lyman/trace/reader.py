@@ -42,6 +42,7 @@ class Trace:
         self.links: dict[str, tuple[str | None, str]] = {}  # the link before, and the message
         self.damaged: list[int] = []  # line numbers. A last line torn by a kill is not counted.
         self._open: dict[str, Turn] = {}
+        self._lately: dict[str, list[JSON]] = {}  # histories, which the next one likely extends
         try:
             with self.path.open("rb") as file:
                 check_header(file.readline(MAX_HEADER), self.path)
@@ -67,13 +68,13 @@ class Trace:
         return body
 
     def messages(self, history: JSON) -> list[JSON]:
-        messages, link = [], history["last"]
-        while link:
+        added, link = [], history["last"]
+        while link and link not in self._lately:
             link, message = self.links[link]
-            messages.append(self.values[message])
-        if history["system"]:
-            messages.append(self.values[history["system"]])
-        return messages[::-1]
+            added.append(self.values[message])
+        messages = self._lately.get(link, []) + added[::-1]
+        self._lately = dict([*self._lately.items(), (history["last"], messages)][-8:])
+        return [self.values[history["system"]], *messages] if history["system"] else messages[:]
 
     def conversation(self, turn: Turn) -> Conversation:
         """The conversation as `turn` began."""
@@ -124,7 +125,7 @@ def _add(turn: Turn, kind: str, event: JSON) -> None:
         step = next(
             step
             for step in reversed(turn.steps)
-            if step["type"] == began and step.get("id") == event.get("id")
+            if step["type"] == began and step.get("id") == event.get("id") and "ended" not in step
         )
         at = event.pop("at")
         step |= {"body": event["body"]} if kind == "sent" else {**event, "type": began, "ended": at}

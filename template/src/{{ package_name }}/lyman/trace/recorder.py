@@ -69,6 +69,7 @@ class Recorder:
             .after("execute", side_worker(self.trace_result, when=is_call), every=True)
         )
         self._history, self._requests = Chain(), Chain()
+        self._whole = True
         self._asked: Exchange | None = None  # the request under way
         self._attempts: list[Exchange] = []
 
@@ -124,7 +125,10 @@ class Recorder:
 
     def _write(self, kind: str, fields: Callable[[], JSON]) -> None:
         at = round(monotonic() - self._began, 6)
-        self._file.append(lambda: {"type": kind, "turn": self._turn, "at": at, **fields()})
+        event = {"type": kind, "turn": self._turn, "at": at}
+        # Once an event is lost the rest are left out, as a turn with a hole would mislead.
+        if kind == "turn" or self._whole:
+            self._whole = self._file.append(lambda: event | fields())
 
     def _beginning(self, conversation: Conversation) -> JSON:
         file = self._file

@@ -57,17 +57,19 @@ class TraceFile:
         self._found: set[str] = set()
         self._written: set[str] = set()
 
-    def append(self, event: Callable[[], JSON]) -> None:
-        """Write `event()`. A full disk costs the trace, and not the turn."""
+    def append(self, event: Callable[[], JSON]) -> bool:
+        """Write `event()`, or return False: a full disk costs the trace, and not the turn."""
         try:
             with self._locked():
                 line = self.secrets.encode(event())
                 self._lines.append(line)
-            self._failing = False
         except (OSError, SetupError) as error:
             if not self._failing:
                 log.warning("Turns are missing from the trace %s: %s", self.path, error)
             self._failing = True
+            return False
+        self._failing = False
+        return True
 
     def value(self, value: object) -> str:
         """Store `value` unless the file has it, and return its id."""

@@ -20,7 +20,7 @@ function stage(node) {
     el(
       ".row",
       el("code.name", node.name),
-      el("span.badge.kind", node.kind),
+      node.kind !== "circuit" && el("span.badge.kind", node.kind),
       node.loop && el("span.badge.warn", `↻ loops ${node.loop}`),
       node.when && el("span.muted", "when ", el("code", node.when)),
       node.policy && el("span.muted", `${node.policy} handoff`),

@@ -32,9 +32,11 @@ function spansOf(turn) {
     const span = { step, from: step.at, to: step.ended ?? last };
     if (step.type === "call" && "ended" in step) {
       const seconds = step.seconds ?? 0;
-      const beside = before?.step.type === "call" && step.ended - seconds < before.step.ended - 1e-3;
-      span.from = beside ? before.from : step.ended - seconds;
+      const latest = step.ended - seconds;
+      const beside = before?.step.type === "call" && latest < before.step.ended - 1e-3;
+      span.from = beside ? Math.min(before.from, latest) : latest;
       span.to = span.from + seconds;
+      if (seconds < 1e-3) return span; // too brief to tell when it began
     }
     return (before = span);
   });
@@ -111,12 +113,22 @@ function callEntry(step, took) {
   );
 }
 
+// A message that a worker added between two rounds, such as a request to repair an answer.
+function addedBefore(turn, at) {
+  const [before, step] = [turn.steps[at - 1], turn.steps[at]];
+  if (step.type !== "request" || before?.type !== "request" || before.round === step.round) return;
+  const last = DATA.values[DATA.links[step.body.messages.last]?.[1]];
+  return last?.role === "user" && message(last);
+}
+
 function turnInFull(turn) {
   const { start, end } = turn;
   const begun = messagesOf(start.messages);
   const earlier = begun.slice(0, start.turn_start);
+  const alone = earlier.length === 1 && start.messages.system;
+  const before = alone ? "System prompt" : plural(earlier.length, "earlier message");
   const rounds = el(".timeline");
-  const entries = turn.spans.map((span) => {
+  const entries = turn.spans.map((span, at) => {
     const { step } = span;
     const took = "ended" in step ? duration(span.to - span.from) : "no result";
     const shown = step.type === "call" ? callEntry(step, took) : requestEntry(step, took);
@@ -124,7 +136,7 @@ function turnInFull(turn) {
     const onclick = () => shown.scrollIntoView({ block: "center" });
     const track = el(".track", bar(span, turn.seconds));
     rounds.append(el(".step", { onclick }, el("span", label), track, el("span.number", took)));
-    return shown;
+    return [addedBefore(turn, at), shown];
   });
   const data = Object.entries(start.data).map(([name, id]) => [name, DATA.values[id]]);
   const final = end.messages && (() => messagesOf(end.messages).slice(start.turn_start).map(message));
@@ -136,7 +148,7 @@ function turnInFull(turn) {
       el("span.muted", `${duration(turn.seconds)} · ${new Date(start.time).toLocaleString()}`),
     ),
     rounds,
-    earlier.length > 0 && folded(plural(earlier.length, "earlier message"), () => earlier.map(message)),
+    earlier.length > 0 && folded(before, () => earlier.map(message)),
     data.length > 0 && folded("Data", () => json(Object.fromEntries(data))),
     begun.slice(start.turn_start).map(message),
     entries,
