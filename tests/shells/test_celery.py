@@ -102,11 +102,13 @@ def test_an_event_outlasts_outages_of_the_model_server_and_of_redis(cluster, ser
     server.start()
     gate.wait_for(1)
     cluster.stop_redis()
+    worker.logged("Cannot connect to redis")
     gate.open()
     worker.logged("(?s)answered in.*(Failed operation|raised error)")
     cluster.start_redis()
     assert cluster.result(task)["answer"] == "re: patient"
     assert cluster.result(*cluster.send("next"))["answer"] == "re: next"
+    assert PASSWORD not in worker.log
 
 
 def test_poison_events_are_given_up_on_visibly_and_the_worker_goes_on(cluster, server):

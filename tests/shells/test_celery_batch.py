@@ -34,7 +34,7 @@ def test_batch_spreads_its_items_over_the_workers_and_resumes(cluster, project, 
     done = project.run("batch", *BATCH, LYMAN_BASE_URL=NOBODY, **cluster.env)
     assert (done.returncode, len(server.requests)) == (0, 41), done.stderr
     assert answers(project) == sorted(f"re: {text}" for text in TEXTS)
-    assert not cluster.redis.keys("celery-task-meta-*")
+    assert max(map(cluster.redis.ttl, cluster.redis.keys("celery-task-meta-*"))) <= 3600
 
 
 def test_batch_stops_with_a_message_when_the_workers_are_gone(cluster, project, server):

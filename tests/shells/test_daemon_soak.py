@@ -25,6 +25,10 @@ def test_32_clients_get_their_own_answers_through_stalls_resets_and_a_restart(pr
                 rude.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         if n % (EVENTS // 4) == 0:
             memory.append(daemon.status("VmRSS"))
+        if n == EVENTS // 2:
+            server.stop()
+            wait_until(lambda: "error" in outcomes)  # of the other clients
+            server.start()
         text = f"event {n} {'x' * 2000}"
         said = daemon.ask(f"{text}\n".encode())
         assert said == f"re: {text}\n" or said.startswith(("error: busy: ", "error: error: "))
@@ -34,12 +38,7 @@ def test_32_clients_get_their_own_answers_through_stalls_resets_and_a_restart(pr
         return len(list(Path(f"/proc/{daemon.process.pid}/fd").iterdir()))
 
     with Daemon(project, LYMAN_CLIENT_TIMEOUT=2) as daemon, ThreadPoolExecutor(32) as clients:
-        sent = clients.map(client, range(EVENTS))
-        wait_until(lambda: len(outcomes) > EVENTS // 2, 600)
-        server.stop()
-        wait_until(lambda: "error" in outcomes)
-        server.start()
-        list(sent)
+        list(clients.map(client, range(EVENTS)))
         assert all(rest_of(each).startswith("error: refused: Waited") for each in stalled)
         memory.append(daemon.status("VmRSS"))
         wait_until(lambda: open_files() < 16)

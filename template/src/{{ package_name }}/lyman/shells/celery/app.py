@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from celery import Celery, signals  # type: ignore[import-untyped]
+from kombu.transport.redis import Transport
 
 from ...environment import number, setting
 from ...errors import SetupError
@@ -69,6 +70,9 @@ def make_app(name: str) -> Any:
     def outwait_redis(**_: object) -> None:
         # In a worker, a result that cannot be stored yet must not be lost. A sender gives up.
         app.conf.result_backend_always_retry = True
+        # Closing or acknowledging on a lost connection raises this in kombu 5.7, which would
+        # end a worker that is in the middle of an event.
+        Transport.connection_errors += (AttributeError,)
 
     def start_renewing(**_: object) -> None:
         Thread(target=_renew_leases, args=[app], daemon=True).start()

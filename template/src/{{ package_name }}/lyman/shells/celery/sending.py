@@ -18,6 +18,8 @@ from ...runner import describe
 from ...turn import result_of
 from .app import BEATS, broker_url, has_workers, visibility_timeout
 
+KEEP_RESULT = 3600  # seconds
+
 
 def remote(handle: Any) -> Callable[[str, str], JSON]:
     """`answer(text, event_id)`, run by a worker. Threads may share it.
@@ -49,7 +51,8 @@ def remote(handle: Any) -> Callable[[str, str], JSON]:
                 result = handle.apply_async((text, event_id), task_id=result.id)
             with suppress(exceptions.TimeoutError):
                 value = result.get(timeout=beat, propagate=False)
-                result.forget()
+                # Not deleted at once: it is what stops a late second delivery from running.
+                app.backend.expire(app.backend.get_key_for_task(result.id), KEEP_RESULT)
                 return value
             require_workers()
 

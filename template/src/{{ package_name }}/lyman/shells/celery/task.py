@@ -10,7 +10,6 @@ from time import sleep
 from typing import Any
 
 from celery import Task, exceptions, signals  # type: ignore[import-untyped]
-from celery.worker.request import Request  # type: ignore[import-untyped]
 
 from ...codec import JSON
 from ...conversation import Conversation
@@ -41,16 +40,7 @@ def note_outages(circuit: Circuit) -> Circuit:
     return circuit.before("reply", relay_worker(note_outage), every=True)
 
 
-class _Request(Request):  # type: ignore[misc]
-    def __init__(self, *args: Any, connection_errors: tuple[type, ...] = (), **options: Any):
-        # Acknowledging on a connection that has since been lost raises AttributeError in kombu
-        # 5.7, which would end the worker.
-        super().__init__(*args, connection_errors=(*connection_errors, AttributeError), **options)
-
-
 class _EventTask(Task):  # type: ignore[misc]
-    Request = _Request
-
     def apply_async(self, *args: Any, **options: Any) -> Any:
         broker_url()  # without one, the event would go nowhere
         return super().apply_async(*args, **options)
