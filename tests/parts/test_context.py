@@ -69,6 +69,14 @@ def test_cuts_are_rare_and_the_same_in_a_new_runner():
     assert fresh.requests[0]["messages"] == sent[150]
 
 
+def test_the_turn_before_is_kept_whenever_it_fits():
+    for turns in range(30):
+        long = history(turns).with_assistant_message(WORDS * 45).with_user_message("Why?")
+        model = Scripted("ok")
+        runner_with("demo", (), fit_context(1000), model).run(long)
+        assert model.requests[0]["messages"][-3:] == long.messages[-3:]
+
+
 def test_tools_and_max_tokens_take_room_from_the_history(server):
     big = tool(lambda: "", name="big", description=WORDS * 120)
     for tools, params in [((), {}), ([big], {}), ((), {"max_tokens": 2000})]:

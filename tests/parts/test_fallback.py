@@ -30,6 +30,12 @@ def test_the_backup_answers_and_is_recorded(failure, server, backup, waits):
     assert (body["model"], body["seed"], body["stream"], "top_k" in body) == ("b", 1, True, False)
 
 
+def test_a_reply_that_the_server_broke_off_is_a_failure_too(server, backup):
+    server.play(reply("Half", finish="error"))
+    turn = runner_with(server.url, (), fallback(Model(backup.url, "b"))).ask("go")
+    assert [message["content"] for message in turn.messages] == ["go", "from the backup"]
+
+
 def test_a_healthy_first_model_is_all_that_is_asked(server, backup):
     turn = runner_with(server.url, (), fallback(Model(backup.url, "b"))).ask("go")
     assert (turn.model, turn.data["model_url"], backup.requests) == ("m", server.url, [])

@@ -63,6 +63,31 @@ def test_schemas_that_cannot_be_enforced_are_left_to_the_server(command, server)
     ]
 
 
+OLD_SERVER = """
+import json, sys
+print("A banner.", flush=True)
+schemas = {"bare": {}, "either": {"anyOf": [{"required": ["x"]}], "properties": {"x": {}}}}
+results = {
+    "initialize": {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}},
+                   "serverInfo": {"name": "old", "version": "1"}},
+    "tools/list": {"tools": [{"name": n, "inputSchema": s} for n, s in schemas.items()]},
+    "tools/call": {"content": [{"type": "text", "text": "hi"}]},
+}
+for message in map(json.loads, sys.stdin):
+    if "id" in message:
+        result = results.get(message["method"])
+        outcome = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **outcome}), flush=True)
+"""
+
+
+def test_an_old_server_with_careless_schemas_works(server):
+    part = mcp_tools([sys.executable, "-c", OLD_SERVER], confirm=False)
+    assert results(server, part, call("bare"), call("either", x=1)) == ["hi", "hi"]
+    shown = [each["function"]["parameters"] for each in server.requests[0]["tools"]]
+    assert [schema["type"] for schema in shown] == ["object", "object"]
+
+
 def test_a_tool_that_is_not_allowed_is_neither_offered_nor_run(command, server):
     (got,) = results(server, mcp_tools(command, allow=["add"], confirm=False), call("erase"))
     assert ("no tool called 'erase'" in got, offered(server)) == (True, ["add"])

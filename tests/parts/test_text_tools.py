@@ -96,6 +96,11 @@ def test_an_answer_that_only_looks_like_a_call_is_shown_whole(text, take):
     assert (turn.answer, shown, ran) == (text, text, [])
 
 
+def test_held_text_is_released_whole_after_thinking(take):
+    _, _, shown = take(reply("\n\nUse `<tool_call>` tags.", reasoning="Hm."))
+    assert shown.strip() == "Use `<tool_call>` tags."
+
+
 def test_a_call_in_thinking_does_not_run(take):
     turn, ran, _ = take(reply(f"<think>{TAGGED}</think>No need.", reasoning=TAGGED))
     assert (turn.answer, ran) == ("No need.", [])
@@ -110,6 +115,7 @@ def test_a_call_in_thinking_does_not_run(take):
         "<tool_call>{oops}</tool_call>",
         '{"name": "launch", "arguments": {}}',
         "add(a=1, b=2)",
+        "<tool_response>3</tool_response>",
     ],
 )
 def test_a_doubtful_call_neither_runs_nor_passes_for_an_answer(text, take):

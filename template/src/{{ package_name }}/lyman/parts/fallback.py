@@ -2,7 +2,8 @@
 
 from ..codec import JSON
 from ..errors import SetupError
-from ..model import Delta, Exchange, Model
+from ..model import Delta, Exchange, Failure, Model
+from ..model.gang import conclude
 from ..model.retry import Send
 from ..model.thinking import THINKING_FIELDS
 from ..runner import Splice
@@ -26,14 +27,14 @@ def fallback(*backups: Model | str) -> Splice:
             if problems:
                 exchange.tell([Delta("notice", f"{problems[-1]} Falling back to {model.name}.")])
             sent = send(exchange if model is exchange.model else _readdressed(exchange, model))
-            failure = sent.failure
-            if failure is None or failure.outcome not in ("error", "overflow"):
+            turn = conclude(sent.replace(listeners=[]), sent.tool_names)
+            if turn.outcome not in ("error", "overflow"):
                 recorded = sent.conversation.with_data(model_url=model.base_url)
                 return sent.replace(conversation=recorded)
-            problems.append(f"{model.name}: {failure.message.rstrip('.')}.")
+            problems.append(f"{model.name}: {str(turn.error).rstrip('.')}.")
             if sent.shown:
                 break
-        assert failure is not None
+        failure = sent.failure or Failure("")
         return sent.with_failure(failure.replace(message=" Then ".join(problems)))
 
     return layer(fallback)

@@ -26,8 +26,10 @@ To call a tool, reply in exactly this form, and write nothing after it:
 <tool_call>{{"name": "the_tool", "arguments": {{"parameter": "value"}}}}</tool_call>
 Its result will come back in <tool_response>. When you need no more tools, answer in plain words."""
 
+_GO_ON = "\nUse this to go on with my request."  # or a small model repeats the result, tags and all
+
 _UNREAD = Failure(
-    "The model wrote what may be a tool call, in a form or a place that text_tools does not "
+    "The model wrote a tool call or result in a form or a place that text_tools does not "
     "accept, so nothing ran. Ask again, or show it an example call in the system prompt.",
     "unparsed_call",
 )
@@ -48,8 +50,8 @@ def text_tools() -> Splice:
         sent = sent.replace(body=exchange.body, listeners=exchange.listeners, shown=screen.used)
         if sent.reply and "tool_calls" not in sent.reply.message:
             sent = _with_calls(sent, sent.reply, exchange.tool_names)
-        if sent.reply and screen.used:
-            screen.finish(sent.reply.message["content"])
+        if sent.reply and screen.used and "tool_calls" not in sent.reply.message:
+            screen.release()
         return sent
 
     return layer(text_tools)
@@ -57,7 +59,7 @@ def text_tools() -> Splice:
 
 def _as_text(messages: list[JSON]) -> list[JSON]:
     plain: list[JSON] = []
-    for message in messages:
+    for at, message in enumerate(messages):
         if calls := message.get("tool_calls"):
             lines = [message["content"], *(_written(**call["function"]) for call in calls)]
             message = {key: value for key, value in message.items() if key != "tool_calls"}
@@ -65,7 +67,9 @@ def _as_text(messages: list[JSON]) -> list[JSON]:
         elif message["role"] == "tool":
             # So that a result cannot close its own tag, and go on as if it were the user.
             result = re.sub(r"(?i)<(?=/?tool_response)", "&lt;", message["content"])
-            message = {"role": "user", "content": f"<tool_response>\n{result}\n</tool_response>"}
+            text = f"<tool_response>\n{result}\n</tool_response>"
+            last = at + 1 == len(messages) or messages[at + 1]["role"] != "tool"
+            message = {"role": "user", "content": text + _GO_ON * last}
         if plain and message["role"] == plain[-1]["role"] == "user":
             message = {**message, "content": joined(plain.pop()["content"], message["content"])}
         plain.append(message)
@@ -81,7 +85,9 @@ def _with_calls(sent: Exchange, reply: Reply, tools: list[str]) -> Exchange:
     if calls and isinstance(native := read_response(completion("", *calls)), Reply):
         message = {**reply.message, "content": prose, "tool_calls": native.message["tool_calls"]}
         return sent.replace(reply=reply.replace(message=message))
-    if reply.finish_reason != "length" and is_call_as_text(reply.message["content"], tools):
+    text = reply.message["content"].lstrip()
+    posing = text.startswith("<tool_response>") or is_call_as_text(text, tools)
+    if posing and reply.finish_reason != "length":
         kept = sent.conversation.with_assistant_message(reply.message, reply.usage)
         return sent.replace(conversation=kept.replace(model=sent.model.name)).with_failure(_UNREAD)
     return sent
@@ -101,7 +107,8 @@ class _Screen:
         self._restart()
 
     def _restart(self) -> None:
-        self._shown, self._held, self._closed = 0, "", False
+        self._held: list[str] = []
+        self._begun = self._closed = False
 
     def show(self, delta: Delta) -> None:
         if delta.kind == "retract":
@@ -109,18 +116,20 @@ class _Screen:
         if delta.kind != "text":
             self.used |= delta.kind == "thinking"
             self._tell([delta])
-        elif not self._closed:
-            text = self._held + delta.text
+        elif self._closed:
+            self._held.append(delta.text)
+        else:
+            text = "".join(self._held) + delta.text
             end = self._safe_end(text)
-            self._held = text[end:]
+            self._held = [text[end:]]
             self._pass_on(text[:end])
 
-    def finish(self, content: str) -> None:
+    def release(self) -> None:
         """Shows what was held back and has turned out to be no call."""
-        self._pass_on(content[self._shown :])
+        self._pass_on("".join(self._held))
 
     def _safe_end(self, text: str) -> int:
-        if not self._shown:
+        if not self._begun:
             self._closed = bool(self._BARE_CALL.match(text)) or (len(text) > 99 and text.isspace())
             if self._closed or self._TOO_SOON.fullmatch(text):
                 return 0
@@ -131,6 +140,5 @@ class _Screen:
 
     def _pass_on(self, text: str) -> None:
         if text:
-            self.used = True
-            self._shown += len(text)
+            self.used = self._begun = True
             self._tell([Delta("text", text)])

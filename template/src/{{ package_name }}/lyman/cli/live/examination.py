@@ -70,7 +70,7 @@ def _splice(purpose: str, module: str, call: str) -> str:
     return (
         f"{purpose}, add to agent.py:\n"
         f"  from .lyman.parts.{module} import {call.partition('(')[0]}\n"
-        f"  ).splice({call})  # as the last line of circuit()"
+        f"  ).splice({call})  # ends circuit(); one splice takes several parts"
     )
 
 

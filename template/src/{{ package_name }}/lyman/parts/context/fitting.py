@@ -79,12 +79,13 @@ def _cut_point(sizes: list[int], starts: list[int], room: int) -> int:
     """
     before = [0, *accumulate(sizes)]
     step, passed = max(room // 2, 1), 0
-    for start in starts:
+    for start in starts[:-1]:
         if (marks := before[start] // step) > passed:
             passed = marks
             if before[-1] - before[start] <= room:
                 return start
-    return starts[-1]
+    # Where turns are as long as steps, the one before this may still fit.
+    return next((at for at in starts[-2:] if before[-1] - before[at] <= room), starts[-1])
 
 
 def _overflow(window: int, turn: int, fixed: int, reply: int) -> Failure:

@@ -6,6 +6,7 @@ It lives on the loop of the async tools, whose end at exit stops the server's pr
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
+from logging import NullHandler, getLogger
 from os.path import basename
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -18,8 +19,12 @@ from ...tools import ToolError
 if TYPE_CHECKING:
     from anyio.abc import TaskStatus
     from mcp import Client, types
+    from mcp.client import MCPMessage, SendNext
 
 MAX_PAGES = 1000
+
+# Or Python prints a traceback for each stray line that a server writes, such as a banner.
+getLogger("mcp").addHandler(NullHandler())
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -77,8 +82,10 @@ class Connection:
         from anyio import fail_after, sleep_forever
         from mcp import Client
 
+        # Output schemas go unchecked: the tool has run, and the model can read any result.
+        client = Client(self._transport(), middleware=[_type_schemas], validate_tool_results=False)
         with fail_after(max(self._timeout, 30)) as starting:
-            async with Client(self._transport()) as client:
+            async with client:
                 self._tools = await _all_pages(client)
                 starting.deadline = float("inf")
                 task_status.started(client)
@@ -112,6 +119,15 @@ class Connection:
             f"The MCP server {self.label} gave no tools: {why.rstrip('.') or repr(error)}. "
             f"Check {advice}."
         )
+
+
+async def _type_schemas(message: "MCPMessage[Any]", send: "SendNext") -> JSON:
+    """The SDK refuses a whole list in which one schema lacks its type, as `{}` does."""
+    result = await send(message)
+    if message.method == "tools/list":
+        for tool in result.get("tools", ()):
+            tool["inputSchema"] = {**(tool.get("inputSchema") or {}), "type": "object"}
+    return result
 
 
 async def _all_pages(client: "Client") -> "list[types.Tool]":

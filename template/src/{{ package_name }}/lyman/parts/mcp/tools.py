@@ -6,11 +6,11 @@ Nothing is started, and the SDK is not imported, until the first request needs t
 import re
 import shlex
 from collections.abc import Awaitable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...codec import JSON, to_text
-from ...codec.schemas import inline, portable
 from ...codec.shapes import Shape
 from ...errors import SetupError
 from ...runner import Splice
@@ -82,27 +82,26 @@ class _RemoteTool(Tool):
 
     @cached_property
     def shape(self) -> Shape:
-        schema = {"type": "object", **(self._parameters or {})}
-        try:
-            return Shape.of_schema(schema)
-        except Exception:
-            return Shape(_outline(schema), lambda arguments: arguments)
+        schema = self._parameters or {}
+        if not schema.keys() & {"anyOf", "oneOf", "allOf"}:  # chat templates want a plain object
+            with suppress(Exception):
+                return Shape.of_schema(schema)
+        return Shape(_outline(schema), lambda arguments: arguments)
 
 
 def _outline(schema: JSON) -> JSON:
     """Each parameter, with as much of its own schema as a model's server can take."""
     fields, required = schema.get("properties"), schema.get("required")
     definitions: JSON = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    terms = f", given {to_text(definitions)}" if definitions else ""
     properties: JSON = {}
     for name, field in fields.items() if isinstance(fields, dict) else ():
         try:
-            properties[name] = inline({**definitions, **field})
-            portable(properties[name])
+            properties[name] = Shape.of_schema({**definitions, **field}).exact
         except Exception:
-            said = to_text({**definitions, "schema": field})
-            properties[name] = {"description": f"JSON that fits: {said}"}
+            properties[name] = {"description": f"JSON that fits {to_text(field)}{terms}"}
     needed = [name for name in properties if isinstance(required, list) and name in required]
-    outline = {"type": "object", "properties": properties, "required": needed}
+    outline: JSON = {"type": "object", "properties": properties, "required": needed}
     return {**outline, "additionalProperties": True}
 
 
