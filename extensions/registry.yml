@@ -34,7 +34,7 @@ extras:
   mcp:
     about: tools from MCP servers
     paths: [lyman/parts/mcp/__init__.py, lyman/parts/mcp]
-    needs: [mcp>=2]
+    needs: [mcp>=2.4]
   otel:
     about: OpenTelemetry spans for turns, model calls and tools
     paths: [lyman/parts/otel.py]

@@ -138,6 +138,10 @@ _exclude:
     pipeline/stages.py
     pipeline/testing.py
     pipeline/workers.py
+    replay/__init__.py
+    replay/difference.py
+    replay/player.py
+    replay/turns.py
     runner.py
     shells/__init__.py
     shells/batch/__init__.py
@@ -178,13 +182,10 @@ _exclude:
     tools/portal.py
     tools/signature.py
     trace/__init__.py
-    trace/difference.py
     trace/format.py
     trace/outline.py
-    trace/player.py
     trace/reader.py
     trace/recorder.py
-    trace/replay.py
     trace/secrets.py
     trace/writer.py
     turn.py

@@ -10,9 +10,9 @@ from my_agent.lyman.parts.structured import structured_output
 from my_agent.lyman.parts.subagent import subagent
 from my_agent.lyman.parts.text_tools import text_tools
 from my_agent.lyman.pipeline import relay_worker, side_worker
+from my_agent.lyman.replay import assert_replays, fork
 from my_agent.lyman.tools import tool
 from my_agent.lyman.trace.reader import Trace
-from my_agent.lyman.trace.replay import assert_replays, fork
 from my_agent.lyman.turn import is_finished
 from support.agents import agent_with
 from support.server import call, error, reply

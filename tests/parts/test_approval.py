@@ -82,3 +82,11 @@ def test_one_line_in_agent_py_gives_any_shell_an_approver(project, server, shell
     server.play(reply("", call("risky")))
     assert project.run(shell, stdin="go").returncode == 0
     assert server.requests[-1]["messages"][-1]["content"] == "ran"
+
+
+def test_a_circuit_without_its_approve_stage_still_denies(server):
+    ran = []
+    erase = tool(lambda: ran.append(1), name="erase", confirm=True)
+    server.play(reply("", call("erase")))
+    turn = runner_with(server.url, [erase], lambda circuit: circuit.remove("approve")).ask("go")
+    assert ("needs approval" in turn.messages[-2]["content"], ran) == (True, [])

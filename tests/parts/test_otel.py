@@ -9,8 +9,8 @@ from my_agent.lyman.parts.fallback import fallback
 from my_agent.lyman.parts.otel import otel_spans
 from my_agent.lyman.parts.subagent import subagent
 from my_agent.lyman.pipeline import side_worker
+from my_agent.lyman.replay import assert_replays
 from my_agent.lyman.runner import Runner
-from my_agent.lyman.trace.replay import assert_replays
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor

@@ -11,8 +11,8 @@ from my_agent.lyman.parts.fallback import fallback
 from my_agent.lyman.parts.structured import structured_output
 from my_agent.lyman.parts.subagent import subagent
 from my_agent.lyman.parts.text_tools import text_tools
+from my_agent.lyman.replay import assert_replays
 from my_agent.lyman.runner import Runner
-from my_agent.lyman.trace.replay import assert_replays
 from support.agents import agent_with, runner_with
 from support.parts import Display, splice_into
 from support.server import error

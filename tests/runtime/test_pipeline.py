@@ -132,6 +132,8 @@ def test_the_topology_is_plain_data_and_runs_nothing():
     assert (leaf["name"], leaf["doc"], leaf["tags"]) == ("double", "Twice as much.", ["maths"])
     assert leaf["source"] == f"{__file__}:{double.__code__.co_firstlineno}"
     assert [stage.name for stage in pipeline.tagged("maths")] == ["double"]
+    left = [stage.name for _, stage in pipeline.without("maths").walk()]
+    assert left == [stage.name for _, stage in pipeline.walk() if stage.name != "double"]
 
 
 STAGES = [

@@ -146,3 +146,15 @@ def test_a_worker_s_exception_is_an_error_that_names_it(server):
 
     turn = runner_with(server.url, [], lambda c: c.after("requeue", side_worker(audit))).ask("go")
     assert (turn.outcome, turn.error) == ("error", "KeyError in worker 'audit': 'user'")
+
+
+@pytest.mark.parametrize(
+    ("key", "shown"),
+    [
+        ("x", "Key [API key] expired; run ollama signin"),
+        ("ollama", "Key x expired; run ollama signin"),
+    ],
+)
+def test_a_short_key_or_a_placeholder_does_not_garble_an_error(server, key, shown):
+    server.play(error(400, "Key x expired; run ollama signin"))
+    assert shown in runner_with(server.url, api_key=key).ask("go").error

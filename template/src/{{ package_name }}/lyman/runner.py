@@ -65,9 +65,7 @@ class Runner:
     def _build(self) -> Callable[[Conversation], Conversation]:
         rounds = _Rounds()
         try:
-            circuit = self.agent.circuit(rounds, self.agent.model)
-            for splice in self._splices:
-                circuit = splice(circuit)
+            circuit = self.agent.circuit(rounds, self.agent.model).splice(*self._splices)
         except SpliceError as error:
             raise SetupError(f"The circuit cannot be built. {error}") from error
         take_turn = partial(_take_turn, rounds)

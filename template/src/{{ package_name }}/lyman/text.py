@@ -1,6 +1,7 @@
 """Keeps text from users, models and tools as text: on a terminal, in a log and in JSON."""
 
 import re
+import sys
 
 # Control characters but for tab and newline, and the marks that reorder what a person reads.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -9,6 +10,11 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 def printable(text: str) -> str:
     """`text` with control characters spelled out. Safe on any fragment of a stream."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
+
+
+def say(message: str) -> None:
+    """Tell the person something, on stderr."""
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def clip(text: str, limit: int) -> str:

@@ -6,8 +6,7 @@ from datetime import timedelta
 from time import monotonic
 from typing import Self
 
-from ..shells.command import say
-from ..text import one_line
+from ..text import one_line, say
 
 _BAR = 20  # characters
 _ERASE = "\r\x1b[K"

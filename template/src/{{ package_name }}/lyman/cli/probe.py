@@ -45,10 +45,9 @@ def tool_round() -> Iterator[str]:
     def execute(call: Call) -> Call:
         return call.with_result("The probe ran.")
 
-    def without_tools(circuit: Circuit) -> Circuit:
-        if not any(stage.name == "execute" for _, stage in circuit.walk()):
-            return circuit
-        return circuit.replace("execute", relay_worker(execute), every=True)
+    def harmless(circuit: Circuit) -> Circuit:
+        offline = circuit.without("live").without("connects")
+        return offline.replace("execute", relay_worker(execute), every=True)
 
     agent = load_agent()
     # On the demo model, even a worker that makes requests of its own reaches no server.
@@ -57,11 +56,11 @@ def tool_round() -> Iterator[str]:
     agent = agent.replace(model=demo, max_rounds=ROUNDS, trace="")
     model = Scripted(call(PROBE_TOOL), *["Done."] * ROUNDS)
     # A new question each time, or a cache would answer part of the script and skew the rest.
-    turn = Runner(agent, model, without_tools).ask(f"What time is it? ({uuid4()})")
+    turn = Runner(agent, model, harmless).ask(f"What time is it? ({uuid4()})")
     complete = turn.rounds > 1 and any(message["role"] == "tool" for message in turn.messages)
     if not complete and model.requests and not model.requests[0].get("tools"):
         # An agent that offers no tools has only to answer.
-        turn, complete = Runner(agent, Scripted(*["Done."] * ROUNDS)).ask("Hello."), True
+        turn, complete = Runner(agent, Scripted(*["Done."] * ROUNDS), harmless).ask("Hello."), True
 
     # A schema of the user's may well reject the scripted answer.
     if turn.outcome not in ("answered", "invalid"):

@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 
 from ..environment import setting
+from ..replay import fork, read_whole, replay
 from ..runner import Agent
-from ..shells.command import exit_code, say, stdout_kept_clean
-from ..text import one_line, printable
+from ..shells.command import exit_code, stdout_kept_clean
+from ..text import one_line, printable, say
 from ..trace.format import OVERRIDES
 from ..trace.reader import Trace, Turn
-from ..trace.replay import fork, read_whole, replay
 from .project import Refusal, load_agent
 
 _COLOURS = {"-": "red", "+": "green"}

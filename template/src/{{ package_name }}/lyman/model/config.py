@@ -1,11 +1,17 @@
 """Which model to ask, where, and how."""
 
+import re
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from ..codec import JSON, Record
 from ..environment import number, setting
 from ..errors import SetupError
+
+# What guides tell people to give a server that checks no key. These are no secret.
+PLACEHOLDER_KEYS = ("ollama", "lm-studio", "empty", "none", "dummy", "not-needed")
+SHORTEST_KEY = 6  # anything shorter turns up in ordinary text by chance
+REDACTED = "[API key]"
 
 
 class Model(Record, frozen=True):
@@ -45,7 +51,10 @@ class Model(Record, frozen=True):
 
     def redact(self, text: str) -> str:
         """`text` without the API key, which some servers quote when they refuse it."""
-        return text.replace(self.api_key, "[API key]") if self.api_key else text
+        if not (key := self.api_key) or key.lower() in PLACEHOLDER_KEYS:
+            return text
+        whole_word = rf"(?<!\w){re.escape(key)}(?!\w)"  # or a key such as "x" garbles the rest
+        return re.sub(whole_word if len(key) < SHORTEST_KEY else re.escape(key), REDACTED, text)
 
 
 def _check_url(base_url: str) -> None:

@@ -57,10 +57,6 @@ def send_with(transport: Callable[[JSON], Any]) -> Worker[Exchange, Exchange]:
 
 def reply(exchange: Exchange) -> Conversation:
     """Adds the reply to the history, and ends the turn if the reply cannot be trusted."""
-    return conclude(exchange, exchange.tool_names)
-
-
-def conclude(exchange: Exchange, tools: list[str]) -> Conversation:
     conversation, reply = exchange.conversation, exchange.reply
     if failure := exchange.failure:
         return conversation.finish(failure.outcome, failure.message)
@@ -81,7 +77,7 @@ def conclude(exchange: Exchange, tools: list[str]) -> Conversation:
         return conversation.finish("error", f"The server broke off the reply: {reason}.")
     if "tool_calls" in message:
         return conversation
-    if is_call_as_text(message["content"], tools):
+    if is_call_as_text(message["content"], exchange.tool_names):
         return conversation.finish(
             "unparsed_call",
             "The model wrote a tool call as text, and the server did not parse it. Switch on the "
@@ -91,3 +87,8 @@ def conclude(exchange: Exchange, tools: list[str]) -> Conversation:
     if reason in _CALLED and message["content"].strip():
         return conversation.finish("error", "The server announced tool calls and sent none.")
     return conversation
+
+
+def preview(exchange: Exchange) -> Conversation:
+    """What `reply` would make of `exchange`, with nothing shown to a display."""
+    return reply(exchange.replace(listeners=[]))

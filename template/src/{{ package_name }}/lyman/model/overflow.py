@@ -8,6 +8,7 @@ from .config import Model
 from .exchange import Exchange
 from .failures import RAISE_THE_WINDOW
 from .reply import Failure
+from .request import without_streaming
 from .thinking import split_parts
 from .transport import look_up
 
@@ -74,7 +75,7 @@ def _drops_the_first_message(model: Model, body: JSON) -> bool:
     content = (first := messages[droppable[0]])["content"]
     mark = _MARK if isinstance(content, str) else [{"type": "text", "text": _MARK}]
     messages[droppable[0]] = {**first, "content": mark + content}
-    probe = {key: value for key, value in body.items() if not key.startswith("stream")}
+    probe = without_streaming(body)
     probe |= {"messages": messages, "max_tokens": 1, "_debug_render_only": True}
     with suppress(TypeError, LookupError):
         rendered = look_up(model, "chat/completions", probe)

@@ -21,6 +21,11 @@ def request_body(conversation: Conversation, model: Model, tools: list[JSON]) ->
     return {key: value for key, value in body.items() if value is not None}
 
 
+def without_streaming(body: JSON) -> JSON:
+    """Streaming changes how a reply arrives, and nothing that it says."""
+    return {key: value for key, value in body.items() if key not in ("stream", "stream_options")}
+
+
 def wire_messages(conversation: Conversation, send_thinking: str = "turn") -> list[JSON]:
     """The history as the server is to see it.
 

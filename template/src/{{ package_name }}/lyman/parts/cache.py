@@ -15,7 +15,8 @@ from ..codec import decode, encode, to_text
 from ..database import Database
 from ..errors import SetupError
 from ..model import Exchange
-from ..model.gang import conclude
+from ..model.gang import preview
+from ..model.request import without_streaming
 from ..model.retry import Send
 from ..turn import finish_if_done
 
@@ -73,15 +74,14 @@ def open_cache(file: Path) -> Database:
 
 
 def _key(exchange: Exchange, repeat: int) -> bytes:
-    # Streaming changes how a reply arrives, and not what it says. The URL counts, as a server
-    # that holds one model answers to any name.
-    body = {k: v for k, v in exchange.body.items() if k not in ("stream", "stream_options")}
-    return sha256(encode([exchange.model.base_url.rstrip("/"), repeat, body])).digest()
+    # The URL counts, as a server that holds one model answers to any name.
+    url, body = exchange.model.base_url.rstrip("/"), without_streaming(exchange.body)
+    return sha256(encode([url, repeat, body])).digest()
 
 
 def _is_sound(sent: Exchange) -> bool:
     """A cut, empty or garbled reply is a failure too: mending the server must get a new one."""
-    outcome = finish_if_done(conclude(sent.replace(listeners=[]), sent.tool_names)).outcome
+    outcome = finish_if_done(preview(sent)).outcome
     # Where no tools went in the request, a call as text is how the model was asked to call.
     by_design = outcome == "unparsed_call" and not sent.tool_names
     return by_design or outcome in (None, "answered", "runaway")

@@ -3,7 +3,7 @@
 from ..codec import JSON
 from ..errors import SetupError
 from ..model import Delta, Exchange, Failure, Model
-from ..model.gang import conclude
+from ..model.gang import preview
 from ..model.retry import Send
 from ..model.thinking import THINKING_FIELDS
 from ..runner import Splice
@@ -27,7 +27,7 @@ def fallback(*backups: Model | str) -> Splice:
             if problems:
                 exchange.tell([Delta("notice", f"{problems[-1]} Falling back to {model.name}.")])
             sent = send(exchange if model is exchange.model else _readdressed(exchange, model))
-            turn = conclude(sent.replace(listeners=[]), sent.tool_names)
+            turn = preview(sent)
             if turn.outcome not in ("error", "overflow"):
                 recorded = sent.conversation.with_data(model_url=model.base_url)
                 return sent.replace(conversation=recorded)

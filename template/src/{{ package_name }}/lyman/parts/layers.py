@@ -43,7 +43,7 @@ def more_tools(name: str, doc: str, tools: Callable[[], dict[str, Tool]], *tags:
 
     offer.__doc__, supply.__doc__ = doc, f"Lets a call reach the tools of {name}."
     return lambda circuit: circuit.after(
-        "request", relay_worker(offer, name=name, tags=tags)
+        "request", relay_worker(offer, name=name, tags=["offers-tools", *tags])
     ).after("split", relay_worker(supply, name=f"{name}_calls", tags=tags))
 
 

@@ -40,13 +40,11 @@ def as_tool(agent: Agent, **options: Unpack[ToolOptions]) -> Tool:
 
 async def _answer(runner: Runner, conversation: Conversation) -> str:
     """Async, because only such a tool learns of Ctrl-C or of its timeout."""
-    from anyio import CapacityLimiter, to_thread
+    from ..tools.portal import in_thread
 
     _abandoned.set(abandoned := Event())
     try:
-        turn = await to_thread.run_sync(
-            runner.run, conversation, abandon_on_cancel=True, limiter=CapacityLimiter(1)
-        )
+        turn = await in_thread(lambda: runner.run(conversation))
     finally:
         abandoned.set()
     if turn.answer is None:

@@ -155,6 +155,11 @@ class Spliceable:
     def tagged(self, tag: str) -> list[Stage[Any, Any]]:
         return [stage for _, stage in self.walk() if tag in stage.tags]
 
+    def without(self, tag: str) -> Self:
+        """Take out each stage that has `tag`."""
+        paths = {path for path, stage in self.walk() if tag in stage.tags}
+        return self._rebuilt(paths, lambda old: () if tag in old.tags else (old,), "")
+
     def _splice(
         self, name: str, edit: Callable[[Stage[Any, Any]], Iterable[Stage[Any, Any]]], every: bool
     ) -> Self:

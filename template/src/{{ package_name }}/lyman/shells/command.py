@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from ..conversation import Conversation
 from ..errors import SetupError
-from ..text import printable
+from ..text import printable, say
 
 USAGE = 2
 INTERRUPTED = 130
@@ -20,11 +20,6 @@ INTERRUPTED = 130
 
 def exit_code(turn: Conversation) -> int:
     return 0 if turn.outcome == "answered" else 1 if turn.outcome == "error" else 3
-
-
-def say(message: str) -> None:
-    """Tell the person something, on stderr."""
-    print(printable(message), file=sys.stderr, flush=True)
 
 
 class PrintableFormatter(logging.Formatter):

@@ -12,10 +12,10 @@ from ..model import Delta, Exchange, on_delta
 from ..model.thinking import thinking_of
 from ..pipeline import side_worker
 from ..runner import Circuit, Runner
-from ..text import one_line, printable
+from ..text import one_line, printable, say
 from ..tools import Call
 from ..turn import result_of
-from .command import exit_code, log_to_stderr, say
+from .command import exit_code, log_to_stderr
 
 MAX_STDIN_BYTES = 16 * 2**20
 PATIENCE = 3.0  # seconds of silence on stdin before we say that we are waiting for it

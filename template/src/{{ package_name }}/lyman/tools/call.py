@@ -47,6 +47,13 @@ class Call(Record, frozen=True):
         return self.replace(result=well_formed(f"Error: {message}"), failed=True)
 
 
+def approve(call: Call) -> Call:
+    """Denies a call to a `confirm` tool, unless a worker before this one has approved it."""
+    if call.needs_approval:
+        return call.with_error(f"{call.name} needs approval, and there is nobody here to ask.")
+    return call
+
+
 running_call: ContextVar[Call] = ContextVar("running_call")
 
 

@@ -10,7 +10,7 @@ from time import monotonic
 from traceback import format_exc
 
 from ..codec import to_text
-from .call import Call, running_call
+from .call import Call, approve, running_call
 from .definition import ToolError
 
 MAX_AT_ONCE = 32
@@ -30,7 +30,7 @@ def execute(calls: list[Call]) -> Iterator[Call]:
 
     try:
         for call in calls:
-            job = _Job(call)
+            job = _Job(approve(call))  # again, so that no splice lets a call by unapproved
             yield from finish_until(0 if job.alone else MAX_AT_ONCE - 1)
             jobs.append(job)
             job.start(overdue)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..conversation import Conversation
 from ..pipeline import Gang, freeze, gather_worker, group_worker, relay_worker, splitter_worker
-from .call import Call
+from .call import Call, approve
 from .definition import Tool, toolbox
 from .execute import execute
 
@@ -34,13 +34,6 @@ def tool_execution(tools: Iterable[Tool]) -> Gang[Conversation, Conversation]:
 
 def has_calls(conversation: Conversation) -> bool:
     return bool(conversation.pending_tool_calls)
-
-
-def approve(call: Call) -> Call:
-    """Denies a call to a `confirm` tool, unless a worker before this one has approved it."""
-    if call.needs_approval:
-        return call.with_error(f"{call.name} needs approval, and there is nobody here to ask.")
-    return call
 
 
 def gather(conversation: Conversation, calls: list[Call]) -> Conversation:

@@ -1,4 +1,4 @@
-"""The one event loop on which async tools run. It starts when the first of them is called."""
+"""The one event loop for async tools, started by the first of them. Only this imports anyio."""
 
 import atexit
 from collections.abc import Awaitable, Callable
@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from threading import Lock
 from typing import TypeVar
 
-from anyio import get_cancelled_exc_class
+from anyio import CapacityLimiter, get_cancelled_exc_class, to_thread
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 T = TypeVar("T")
@@ -45,3 +45,8 @@ def start_awaiting(awaitable: Awaitable[T]) -> Future[Callable[[], T]]:
         return lambda: result
 
     return portal().start_task_soon(settle)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Runs `work` off the loop, with no wait for a free thread. Cancelling abandons it."""
+    return await to_thread.run_sync(work, abandon_on_cancel=True, limiter=CapacityLimiter(1))

@@ -4,11 +4,8 @@ import os
 from typing import Any
 
 from ..codec import decode, encode, to_text
+from ..model.config import PLACEHOLDER_KEYS, REDACTED, SHORTEST_KEY
 from ..text import well_formed
-
-# Servers that check no key are given one such as "x" or "EMPTY". That is no secret, and
-# replacing it would garble the text.
-SHORTEST_KEY = 6
 
 
 class Secrets:
@@ -20,7 +17,12 @@ class Secrets:
             self.add(well_formed(key))
 
     def add(self, key: str) -> None:
-        if len(key := key.strip()) >= SHORTEST_KEY and key not in self._keys:
+        key = key.strip()
+        if (
+            len(key) >= SHORTEST_KEY
+            and key not in self._keys
+            and key.lower() not in PLACEHOLDER_KEYS
+        ):
             quoted = to_text(key)[1:-1]  # as in a tool's arguments, which are JSON in a string
             keys = sorted({*self._keys, key, quoted}, key=len, reverse=True)
             self._keys = {each: encode(each)[1:-1] for each in keys}
@@ -43,5 +45,5 @@ class Secrets:
             return value
         text = well_formed(value if isinstance(value, str) else repr(value))
         for key in self._keys:
-            text = text.replace(key, "[API key]")
+            text = text.replace(key, REDACTED)
         return text

@@ -9,7 +9,8 @@ import click
 
 from ...bulk.parallel import MAX_JOBS
 from ...codec import JSON, encode
-from ...shells.command import INTERRUPTED, say, stdout_kept_clean
+from ...shells.command import INTERRUPTED, stdout_kept_clean
+from ...text import say
 from ..pages import write_page
 from ..project import Refusal, load_agent
 from .cases import load_cases, load_scorer

@@ -16,8 +16,7 @@ from ...bulk.rows import Id, Row, as_text, read_rows
 from ...codec import JSON
 from ...conversation import Conversation
 from ...errors import SetupError
-from ...shells.command import say
-from ...text import one_line, well_formed
+from ...text import one_line, say, well_formed
 from ..project import explain
 from .checks import CHECKS, Check, texts_in
 

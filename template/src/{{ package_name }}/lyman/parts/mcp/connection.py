@@ -17,7 +17,6 @@ from ...errors import SetupError
 from ...tools import ToolError
 
 if TYPE_CHECKING:
-    from anyio.abc import TaskStatus
     from mcp import Client, types
     from mcp.client import MCPMessage, SendNext
 
@@ -48,11 +47,12 @@ class Connection:
         return self._tools
 
     async def call(self, name: str, arguments: JSON) -> "types.CallToolResult":
-        from anyio import to_thread
         from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+        from ...tools.portal import in_thread
+
         try:
-            client = await to_thread.run_sync(self._client, abandon_on_cancel=True)
+            client = await in_thread(self._client)
             return await client.call_tool(name, arguments)
         except (ConnectionClosedError, SessionNotFoundError) as error:
             if (lost := self._open) and lost[1] is client:
@@ -77,19 +77,19 @@ class Connection:
                     raise SetupError(self._explain(error)) from error
             return opened[1]
 
-    async def _stay_connected(self, *, task_status: "TaskStatus[Client]") -> None:
+    async def _stay_connected(self, *, task_status: Any) -> None:
         """One task holds the connection, as the SDK must be left in the task that entered it."""
-        from anyio import fail_after, sleep_forever
+        import asyncio
+
         from mcp import Client
 
         # Output schemas go unchecked: the tool has run, and the model can read any result.
         client = Client(self._transport(), middleware=[_type_schemas], validate_tool_results=False)
-        with fail_after(max(self._timeout, 30)) as starting:
-            async with client:
-                self._tools = await _all_pages(client)
-                starting.deadline = float("inf")
-                task_status.started(client)
-                await sleep_forever()
+        async with asyncio.timeout(max(self._timeout, 30)) as starting, client:
+            self._tools = await _all_pages(client)
+            starting.reschedule(None)
+            task_status.started(client)
+            await asyncio.Future()  # until it is cancelled
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:

@@ -15,8 +15,9 @@ from ...codec import JSON
 from ...conversation import Conversation
 from ...errors import SetupError
 from ...runner import describe
+from ...text import say
 from ...turn import result_of
-from ..command import INTERRUPTED, say
+from ..command import INTERRUPTED
 from .answerers import Answerer
 from .items import Item, Items
 from .results import Results

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from ...pipeline.stages import name_of
 from ...text import one_line
 from .chat import Chat
 
@@ -34,7 +33,7 @@ def _tool_names(chat: Chat) -> dict[str, None]:
         with suppress(Exception):
             if stage.name == "request":
                 exchange = stage.fn(chat.runner.agent.new_conversation().with_user_message(""))
-            elif name_of(stage.fn) == "offer":  # MCP and sub-agents: see parts/layers.py
+            elif "offers-tools" in stage.tags:  # as MCP and sub-agents do
                 exchange = stage.fn(exchange)
             else:
                 continue

@@ -1,4 +1,4 @@
-"""Runs today's circuit on a trace. In a test: `assert_replays(AGENT, "tests/refund.jsonl")`."""
+"""Takes recorded turns again: to compare them, or to fork one."""
 
 from collections.abc import Collection, Iterable
 from contextvars import copy_context
@@ -8,12 +8,12 @@ from ..codec import JSON
 from ..conversation import Conversation
 from ..errors import SetupError
 from ..runner import Agent, Runner
+from ..trace.reader import Trace, Turn
+from ..trace.recorder import in_turn
+from ..trace.secrets import Secrets
 from ..turn import result_of
 from .difference import Difference, differences
 from .player import Player, Stop
-from .reader import Trace, Turn
-from .recorder import in_turn
-from .secrets import Secrets
 
 
 def assert_replays(agent: Agent, path: str | PathLike[str]) -> None:

@@ -7,15 +7,16 @@ from typing import NoReturn
 from ..codec import JSON
 from ..errors import SetupError
 from ..model import Exchange, Failure, Reply
+from ..model.request import without_streaming
 from ..model.retry import Send
 from ..pipeline import Gang, relay_worker
 from ..runner import Circuit
 from ..text import one_line
 from ..tools import Call
+from ..trace.reader import Trace, Turn
+from ..trace.recorder import is_call
+from ..trace.secrets import Secrets
 from .difference import Difference, differences
-from .reader import Trace, Turn
-from .recorder import is_call
-from .secrets import Secrets
 
 
 class Stop(BaseException):
@@ -60,8 +61,7 @@ class Player:
             if stage.name == "retry"
         )
         if self._live_from is None:  # workers with effects of their own can ask to be left out
-            for path in [path for path, stage in circuit.walk() if "live" in stage.tags]:
-                circuit = circuit.remove(f"/{path}", every=True)
+            circuit = circuit.without("live")
         circuit = (
             circuit.wrap("retry", self.retry, every=True)
             .wrap("send", self.send, every=True)
@@ -124,7 +124,7 @@ class Player:
             self._ran_out(number, "today's circuit makes a request that the trace does not have")
         step = self.requests.popleft()
         self._secrets.add(exchange.model.api_key)
-        bodies = (_without_streaming(body) for body in (self._trace.body(step), exchange.body))
+        bodies = map(without_streaming, (self._trace.body(step), exchange.body))
         self._compare(number, "the request differs", *bodies)
         if "ended" not in step:
             self._ran_out(number, "the trace has no reply to this request")
@@ -156,8 +156,3 @@ _NO_EXECUTE = (
 
 def _unless_call(item: object, run: Callable[[object], object]) -> object:
     return item if is_call(item) else run(item)
-
-
-def _without_streaming(body: JSON) -> JSON:
-    """Whether a reply is streamed is up to the shell, and changes nothing in it."""
-    return {name: value for name, value in body.items() if name not in ("stream", "stream_options")}

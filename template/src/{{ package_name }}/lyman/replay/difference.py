@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ..codec import JSON, decode, to_text
 from ..text import clip, printable
-from .format import same_start
-from .secrets import Secrets
+from ..trace.format import same_start
+from ..trace.secrets import Secrets
 
 CONTEXT = 3  # lines
 MAX_LINES = 200
