@@ -147,6 +147,7 @@ _exclude:
     shells/batch/__init__.py
     shells/batch/answerers.py
     shells/batch/items.py
+    shells/batch/restarts.py
     shells/batch/results.py
     shells/batch/run.py
     shells/celery/__init__.py
@@ -181,6 +182,7 @@ _exclude:
     tools/gang.py
     tools/portal.py
     tools/signature.py
+    tools/threads.py
     trace/__init__.py
     trace/format.py
     trace/outline.py

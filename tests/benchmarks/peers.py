@@ -1,12 +1,11 @@
-"""lyman against a bare httpx loop and five agent frameworks: `python tests/benchmarks/peers.py`."""
+"""lyman against a bare httpx loop and five agent frameworks."""
 
-import argparse
 import json
 import subprocess
 import sys
 from collections import defaultdict
 
-from bench import HERE, environment, least, measure, planted, print_row, workshop
+from bench import HERE, environment, least, measure, planted, print_row
 from model import answer_of, parse
 
 PEERS = {
@@ -71,7 +70,7 @@ def installed(python):
     return sum(path.stat().st_size for path in files) / 1e6, len([*site.glob("*.dist-info")])
 
 
-def main(folder, peers, runs, limit):
+def compare_peers(folder, peers, runs, limit):
     pythons = {
         "lyman": environment(
             folder / "lyman", planted(folder / "shells", extras=["repl", "batch"])
@@ -140,12 +139,3 @@ def main(folder, peers, runs, limit):
             f"import importlib.metadata as m; print(m.version({PEERS[name][0].split('[')[0]!r}))"
         )
         print(name, subprocess.check_output([pythons[name], "-c", version], text=True).strip())
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--limit", type=int, default=60, help="seconds before a peer is given up")
-    with workshop() as folder:
-        main(folder, **vars(parser.parse_args()))

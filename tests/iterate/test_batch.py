@@ -2,6 +2,7 @@ import json
 import signal
 import sys
 import threading
+import time
 
 import pexpect
 import pytest
@@ -136,6 +137,30 @@ def test_it_stops_when_the_server_goes_down_and_resumes_after(project, server):
     assert project.run("batch", *ARGUMENTS).returncode == 0
     assert len(sent(server)) == 190
     assert answers(project) == all_of(numbered(200))
+
+
+def test_a_restart_that_outlasts_the_retries_costs_no_item(project, server):
+    def stop(request):
+        server.stop()
+        return echo(request)
+
+    server.play(*[echo] * 20, stop)
+    write(project, numbered(60))
+    with project.start("batch", *ARGUMENTS, "--jobs", 8) as batch:
+        assert any("has gone away" in line for line in batch.stderr)
+        time.sleep(2)  # longer than `retry` waits
+        server.start()
+        assert "has gone away" not in batch.communicate()[1]
+    assert (batch.returncode, answers(project)) == (0, all_of(numbered(60)))
+
+
+def test_a_server_that_stays_away_is_given_up_on(project, server):
+    project.edit("lyman/shells/batch/restarts.py", "PATIENCE = 20.0", "PATIENCE = 0.5")
+    server.play(*[echo] * 20, lambda request: server.stop() or echo(request))
+    write(project, numbered(200))
+    done = project.run("batch", *ARGUMENTS, "--jobs", 8)
+    assert (done.returncode, done.stderr.count("has gone away")) == (1, 1)
+    assert "Stopped early, as the server is down. Nothing answers" in done.stderr
 
 
 def test_many_bad_items_in_a_row_are_not_an_outage(project):

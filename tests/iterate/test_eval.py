@@ -52,6 +52,22 @@ def test_two_prompts_are_scored_and_compared(project, server):
     assert '✗ c9: "no": does not equal "yes"' in table
 
 
+def test_a_sample_compares_the_agents_own_prompt_with_a_file(project, server):
+    project.edit("agent.py", "You are a helpful assistant.", "1")
+    server.default = yes_below_the_prompt
+    write(project, *yes_cases(10))
+    report = evaluate(project, *prompts(project, b="3"), "--baseline", "--limit=4")
+    figures = [pick(each, "name", "prompt", "passed", "total") for each in report["variants"]]
+    assert figures == [("own prompt", None, 1, 4), ("b", "b", 3, 4)]
+
+
+def test_a_json_check_names_the_keys_that_differ(project, server):
+    server.default = '{"label": "bug", "tags": [{"urgent": true}]}'
+    write(project, {"input": "x", "json": {"label": "bug", "tags": [{"urgent": False}], "n": 1}})
+    [[trial]] = evaluate(project)["cases"][0]["trials"]
+    assert trial["why"] == "tags[0].urgent is true, not false; lacks n"
+
+
 def test_repeats_of_a_case_add_no_evidence(project, server):
     server.default = yes_below_the_prompt
     write(project, *yes_cases(2))

@@ -2,14 +2,20 @@
 
 from .agent import AGENT
 from .lyman.runner import Runner
-from .lyman.shells.batch import celery_workers, parse_arguments, run_batch, this_process
+from .lyman.shells.batch import (
+    celery_workers,
+    outlast_restarts,
+    parse_arguments,
+    run_batch,
+    this_process,
+)
 from .lyman.shells.command import command
 
 
 @command
 def main() -> int:
     options = parse_arguments(__doc__)
-    answerer = celery_workers() or this_process(Runner(AGENT.from_env()))
+    answerer = celery_workers() or this_process(Runner(AGENT.from_env(), outlast_restarts))
     return run_batch(options, answerer)
 
 

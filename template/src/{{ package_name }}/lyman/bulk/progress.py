@@ -20,11 +20,12 @@ class Progress:
         self._started = self._drawn = monotonic()
 
     def __enter__(self) -> Self:
-        self._draw()
+        if self._total:
+            self._draw()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._live or self._done:
+        if self._total and (self._live or self._done):
             self._draw(end="\n")
 
     def advance(self, failed: bool) -> None:

@@ -12,13 +12,18 @@ from ..pipeline.handoff import SETTLED, freeze
 class Record(Struct, frozen=True):
     """Named fields, frozen all the way down when the record is made."""
 
+    def __init_subclass__(cls) -> None:
+        SETTLED.add(cls)
+
     def __post_init__(self) -> None:
-        for name, value in zip(self.__struct_fields__, astuple(self), strict=True):
-            if type(value) not in SETTLED and not isinstance(value, Record):
-                force_setattr(self, name, freeze(value))
+        if not SETTLED.issuperset(map(type, values := astuple(self))):
+            for name, value in zip(self.__struct_fields__, values, strict=True):
+                if type(value) not in SETTLED:
+                    force_setattr(self, name, freeze(value))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """For isolated workers: the copy's lists and dicts are private and can be changed."""
+        SETTLED.discard(type(self))  # from now on, handoffs must look inside this kind of record
         private = copy(self)
         for name in self.__struct_fields__:
             force_setattr(private, name, deepcopy(getattr(self, name), memo))

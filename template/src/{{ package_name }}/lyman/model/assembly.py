@@ -1,6 +1,7 @@
 """Reads a chat completion into one clean reply, whichever server wrote it."""
 
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 from ..codec import JSON, decode, to_text
@@ -82,7 +83,7 @@ def with_unique_ids(message: JSON, history: list[JSON]) -> JSON:
     """`message` with missing and repeated call ids replaced, the same way on every run."""
     if "tool_calls" not in message:
         return message
-    taken = {"", *[each.get("tool_call_id") for each in history]}
+    taken = {"", *map(dict.get, history, repeat("tool_call_id"))}
     calls, serial = [], len(history)
     for call in message["tool_calls"]:
         call_id = call["id"]

@@ -31,10 +31,14 @@ def chat_completion(
     model: Model, tools: Iterable[Tool] = (), *, retries: int = 2
 ) -> Gang[Conversation, Conversation]:
     offered = freeze([tool.definition for tool in toolbox(tools).values()])
+    last: Exchange | None = None
 
     def request(conversation: Conversation) -> Exchange:
         """Builds the request from the history, the tools and the model's parameters."""
-        return Exchange(conversation, model, request_body(conversation, model, offered))
+        nonlocal last
+        body = request_body(conversation, model, offered, last)
+        last = exchange = Exchange(conversation, model, body)
+        return exchange
 
     retry = Gang(relay_worker(send), around=retrying(retries))
     return Gang(

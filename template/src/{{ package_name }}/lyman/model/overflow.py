@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import repeat
 
 from ..codec import JSON, encode
 from .config import Model
@@ -32,7 +33,8 @@ def _fewer_tokens_than_sent(exchange: Exchange) -> Failure | None:
         return None
     # A count that is exactly a usual window size needs less proof.
     enough = counted + 16 if counted % 1024 == 0 else counted * 1.3 + 100
-    contents = [message.get("content") or "" for message in exchange.body.get("messages", ())]
+    messages = exchange.body.get("messages", ())
+    contents = [*filter(None, map(dict.get, messages, repeat("content")))]
     if sum(map(len, contents)) < 3 * enough and list not in map(type, contents):
         return None  # too little text to be worth counting
     least = sum(len(re.findall(_PIECE, split_parts(content)[1])) for content in contents)

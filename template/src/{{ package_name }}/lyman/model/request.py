@@ -2,17 +2,21 @@
 
 from ..codec import JSON
 from ..conversation import Conversation
+from ..pipeline.handoff import FrozenList, freeze
 from .config import Model
+from .exchange import Exchange
 from .thinking import INLINE, THINKING_FIELDS
 
 # Some chat templates refuse an empty reply, or a user message straight after a tool result.
-_NO_ANSWER = {"role": "assistant", "content": "(no answer)"}
+_NO_ANSWER = freeze({"role": "assistant", "content": "(no answer)"})
 
 
-def request_body(conversation: Conversation, model: Model, tools: list[JSON]) -> JSON:
+def request_body(
+    conversation: Conversation, model: Model, tools: list[JSON], earlier: Exchange | None = None
+) -> JSON:
     body = {
         "model": model.name,
-        "messages": wire_messages(conversation, model.send_thinking),
+        "messages": wire_messages(conversation, model.send_thinking, earlier),
         "tools": tools or None,  # strict hosts refuse an empty list
         "stream": model.stream or None,
         "stream_options": {"include_usage": True} if model.stream else None,
@@ -26,13 +30,21 @@ def without_streaming(body: JSON) -> JSON:
     return {key: value for key, value in body.items() if key not in ("stream", "stream_options")}
 
 
-def wire_messages(conversation: Conversation, send_thinking: str = "turn") -> list[JSON]:
+def wire_messages(
+    conversation: Conversation, send_thinking: str = "turn", earlier: Exchange | None = None
+) -> list[JSON]:
     """The history as the server is to see it.
 
-    Between the rounds of a turn the result only grows, so the server's prompt cache holds.
+    Between the rounds of a turn the result only grows, so the server's prompt cache holds. That
+    also lets it go on from an `earlier` request, which saves time and changes nothing.
     """
+    messages, done = conversation.messages, 0
     wire: list[JSON] = []
-    for at, message in enumerate(conversation.messages):
+    if earlier and earlier.conversation.turn_start == conversation.turn_start:
+        before = earlier.conversation.messages
+        if before == messages[: len(before)]:
+            wire, done = list(earlier.body["messages"]), len(before)
+    for at, message in enumerate(messages[done:], done):
         role = message["role"]
         if role == "assistant":
             calls = "tool_calls" in message
@@ -47,8 +59,8 @@ def wire_messages(conversation: Conversation, send_thinking: str = "turn") -> li
                 wire.append(_NO_ANSWER)
             elif wire[-1]["role"] == "user":
                 message = {**message, "content": joined(wire.pop()["content"], message["content"])}
-        wire.append(message)
-    return wire
+        wire.append(freeze(message))
+    return FrozenList(wire)
 
 
 def joined(*contents: str | list[JSON]) -> str | list[JSON]:

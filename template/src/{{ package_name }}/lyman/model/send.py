@@ -71,6 +71,15 @@ def _advised(failure: Failure, advice: str) -> Failure:
     return failure.replace(message=f"{failure.message.rstrip('.')}. {advice}".strip())
 
 
+def is_down(model: Model) -> bool:
+    """Whether nothing answers at the model's server, or only a proxy does."""
+    try:
+        with transport.request(transport.impatient(model), "models") as response:
+            return response.status in (502, 503, 504)
+    except transport.TransportError:
+        return model.base_url != "demo"
+
+
 def list_models(model: Model) -> list[str] | None:
     """The names of the server's models, or None if it does not say."""
     with suppress(TypeError, LookupError):

@@ -74,7 +74,10 @@ def request(model: Model, path: str, body: JSON | None = None) -> Iterator[Respo
 
     Leaving the block early, as Ctrl-C does, closes the connection, so the server stops work.
     """
-    headers = {"User-Agent": "lyman", "Content-Type": "application/json"}
+    url, content = _url(model.base_url, path), b"" if body is None else encode(body)
+    headers = {"Host": url.netloc.decode(), "User-Agent": "lyman"}
+    if content:
+        headers |= {"Content-Type": "application/json", "Content-Length": str(len(content))}
     if model.api_key:
         headers["Authorization"] = f"Bearer {model.api_key}"
     timeouts = dict.fromkeys(("read", "write", "pool"), model.timeout)
@@ -83,15 +86,14 @@ def request(model: Model, path: str, body: JSON | None = None) -> Iterator[Respo
     try:
         connection = idle.pop()
     except IndexError:
-        connection = _connect(_url(model.base_url, ""))
+        connection = _connect(url)
     try:
-        method, content = ("GET", None) if body is None else ("POST", encode(body))
         response = connection.handle_request(
             httpx.Request(
-                method,
-                _url(model.base_url, path),
+                "POST" if content else "GET",
+                url,
                 headers=headers,
-                content=content,
+                stream=httpx.ByteStream(content),
                 extensions={"timeout": timeouts},
             )
         )
@@ -108,10 +110,14 @@ def request(model: Model, path: str, body: JSON | None = None) -> Iterator[Respo
         idle.append(connection)
 
 
+def impatient(model: Model) -> Model:
+    """For side requests, which wait for no generation."""
+    return model.replace(timeout=min(model.timeout, CONNECT_TIMEOUT))
+
+
 def look_up(model: Model, path: str, body: JSON | None = None) -> Any:
     """The JSON that a quick side request gets, or None if it fails in any way."""
-    quick = model.replace(timeout=min(model.timeout, CONNECT_TIMEOUT))
-    with suppress(TransportError, ValueError), request(quick, path, body) as response:
+    with suppress(TransportError, ValueError), request(impatient(model), path, body) as response:
         return decode(b"".join(response.chunks)) if response.status == 200 else None
     return None
 

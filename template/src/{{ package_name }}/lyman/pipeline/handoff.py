@@ -82,11 +82,13 @@ _VALUES = (
     *(type, FunctionType, BuiltinFunctionType, MethodType, partial, Immutable),
 )
 # Types that need no work. One look-up here is the whole cost of most handoffs.
-SETTLED: set[type] = {FrozenDict, FrozenList, FrozenSet, str}
+SETTLED: set[type] = {FrozenDict, FrozenList, FrozenSet, str, int, float, bool, NoneType}
 
 
 def freeze(value: T) -> T:
     """A deeply read-only equal of `value`. Whatever is already frozen is kept, not copied."""
+    if type(value) in SETTLED:
+        return value
     try:
         return cast("T", _freeze(value))
     except RecursionError:
@@ -96,7 +98,9 @@ def freeze(value: T) -> T:
 
 def appended(items: list[T], *more: T) -> list[T]:
     """A frozen list of `items` and then `more`, without a look at items that are already frozen."""
-    return FrozenList(freeze(items) + [freeze(each) for each in more])
+    longer = FrozenList(freeze(items))
+    list.extend(longer, map(freeze, more))
+    return longer
 
 
 def _freeze(value: Any) -> Any:

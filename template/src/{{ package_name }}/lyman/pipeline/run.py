@@ -101,9 +101,9 @@ def guarded(fn: Callable[..., Any], name: str, policy: Policy) -> Callable[..., 
     """`fn`, given its arguments under `policy`, with the worker's name on what it raises."""
     hand = HANDOFFS[policy]
 
-    def call(*items: Any) -> Any:
+    def call(item: Any, *more: Any) -> Any:
         try:
-            return fn(*[hand(item) for item in items])
+            return fn(hand(item), *map(hand, more)) if more else fn(hand(item))
         except StopIteration as error:  # as in a generator, or it would pass for the end
             raise blame(RuntimeError("The worker raised StopIteration."), name) from error
         except Exception as error:

@@ -2,14 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextvars import copy_context
 from inspect import isawaitable
 from logging import getLogger
-from threading import TIMEOUT_MAX, Thread
+from threading import TIMEOUT_MAX, Lock
 from time import monotonic
 from traceback import format_exc
 
 from ..codec import to_text
+from . import threads
 from .call import Call, approve, running_call
 from .definition import ToolError
 
@@ -43,13 +43,13 @@ def execute(calls: list[Call]) -> Iterator[Call]:
 
 
 class _Job:
-    """A daemon thread, so that neither Ctrl-C nor the end of the program waits for a tool."""
+    """One call, from its check to its result."""
 
     def __init__(self, call: Call) -> None:
         self.call = call  # replaced by the call with its result
         self.alone = False
         self.cancel: Callable[[], object] = lambda: None  # only async tools can be stopped
-        self._thread: Thread | None = None
+        self._running: Lock | None = None
         if call.result is None:
             try:
                 self._arguments = call.checked_arguments()
@@ -66,14 +66,14 @@ class _Job:
                 self.call = self.call.with_error(f"{self.call.name} did not run, as {why}.")
                 return
         self._started = monotonic()
-        self._thread = Thread(target=copy_context().run, args=[self._work], daemon=True)
-        self._thread.start()
+        self._running = threads.start(self._work)
 
     def wait(self, overdue: list["_Job"]) -> Call:
-        if self._thread is None:
+        if self._running is None:
             return self.call
         timeout = self.call.tool.timeout
-        self._thread.join(min(self._started + timeout - monotonic(), TIMEOUT_MAX))
+        left = self._started + timeout - monotonic()
+        self._running.acquire(timeout=min(max(left, 0), TIMEOUT_MAX))
         if (call := self.call).result is not None:
             return call
         self.cancel()

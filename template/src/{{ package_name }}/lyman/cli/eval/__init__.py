@@ -36,6 +36,8 @@ def _share(text: str) -> float:
     "--model", "models", multiple=True, metavar="NAME", help="A model; repeat to compare."
 )
 @click.option("--prompt", "prompts", multiple=True, type=FILE, help="A system prompt; likewise.")
+@click.option("--baseline", is_flag=True, help="Run the agent's own prompt too, first.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N cases.")
 @click.option("--repeat", type=click.IntRange(1, 1000), default=1, help="Runs of each case.")
 @click.option("--jobs", "-j", type=click.IntRange(1, MAX_JOBS), default=1, help="Runs at once.")
 @click.option("--cache", type=FILE, help="Keep replies here, and send only what changed.")
@@ -51,6 +53,8 @@ def command(
     cases_file: Path | None,
     models: tuple[str, ...],
     prompts: tuple[Path, ...],
+    baseline: bool,
+    limit: int | None,
     repeat: int,
     jobs: int,
     cache: Path | None,
@@ -77,8 +81,8 @@ def command(
     with stdout_kept_clean():
         cases = load_cases(
             cases_file, input_column, id_column, load_scorer(scorer) if scorer else None
-        )
-        variants = variants_of(load_agent(), models, prompts, cache)
+        )[:limit]
+        variants = variants_of(load_agent(), models, prompts, baseline, cache)
         try:
             runs = [run_variant(variant, cases, repeat, jobs) for variant in variants]
         except KeyboardInterrupt:

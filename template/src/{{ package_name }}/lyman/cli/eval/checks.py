@@ -1,7 +1,7 @@
 """The checks that a case can hold. Each takes its cell, and raises ValueError if that is unfit."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 from unicodedata import normalize
@@ -29,7 +29,7 @@ def equals(cell: Any) -> Check:
             return ""
         if not isinstance(cell, str) or isinstance(value, dict | list):
             got = _json_in(answer)
-            if _holds(got, value) and _holds(value, got):
+            if got is not _NOT_JSON and not any([*_faults(got, value), *_faults(value, got)]):
                 return ""
         return f"does not equal {_quoted(wanted)}"
 
@@ -72,7 +72,7 @@ def json(cell: Any) -> Check:
     def check(turn: Conversation) -> str:
         if (got := _json_in(normalize("NFC", turn.answer or ""))) is _NOT_JSON:
             return "is not JSON"
-        return "" if _holds(got, wanted) else f"does not hold {one_line(to_text(wanted), 80)}"
+        return "; ".join(_faults(got, wanted))
 
     return check
 
@@ -100,13 +100,18 @@ def tools_called(turn: Conversation) -> list[str]:
     return [call["function"]["name"] for each in messages for call in each.get("tool_calls", ())]
 
 
-def _holds(got: Any, wanted: Any) -> bool:
+def _faults(got: Any, wanted: Any, path: str = "") -> Iterator[str]:
     """Objects may have more keys, at any depth. Everything else must be the same."""
-    if isinstance(wanted, dict):
-        return isinstance(got, dict) and all(k in got and _holds(got[k], wanted[k]) for k in wanted)
-    if isinstance(wanted, list):
-        return isinstance(got, list) and len(got) == len(wanted) and all(map(_holds, got, wanted))
-    return bool(got == wanted) and isinstance(got, bool) == isinstance(wanted, bool)
+    if isinstance(wanted, dict) and isinstance(got, dict):
+        for key, each in wanted.items():
+            place = f"{path}.{key}" if path else key
+            yield from _faults(got[key], each, place) if key in got else [f"lacks {place}"]
+    elif isinstance(wanted, list) and isinstance(got, list) and len(got) == len(wanted):
+        for at, each in enumerate(wanted):
+            yield from _faults(got[at], each, f"{path}[{at}]")
+    elif got != wanted or isinstance(got, bool) != isinstance(wanted, bool):
+        was, instead = (one_line(to_text(each), 80) for each in (got, wanted))
+        yield f"{path} is {was}, not {instead}".lstrip()
 
 
 def _json_in(text: str) -> Any:

@@ -41,16 +41,18 @@ class Trial(NamedTuple):
 
 
 def variants_of(
-    agent: Agent, models: Iterable[str], prompts: Iterable[Path], cache: Path | None
+    agent: Agent, models: Iterable[str], prompts: Iterable[Path], baseline: bool, cache: Path | None
 ) -> list[Variant]:
     """Every model with every prompt. A model's come together, so a server loads each once."""
     names = list(dict.fromkeys(models)) or [agent.model.name]
     texts: dict[str | None, str] = {well_formed(str(p)): _read_prompt(p) for p in prompts}
-    texts = texts or {None: agent.system_prompt}
+    if baseline or not texts:
+        texts = {None: agent.system_prompt, **texts}
     splices: list[Splice] = [partial(_with_cache, cache)] if cache else []
     variants = []
     for model, (prompt, text) in product(names, texts.items()):
-        label = f"{model} + {prompt}" if prompt and len(names) > 1 else prompt or model
+        which = prompt or "own prompt" * (len(texts) > 1)
+        label = f"{model} + {which}" if which and len(names) > 1 else which or model
         varied = agent.replace(model=agent.model.replace(name=model), system_prompt=text)
         variants.append(Variant(label, prompt, Runner(varied, *splices)))
     return variants

@@ -14,8 +14,8 @@ from celery import Task, exceptions, signals  # type: ignore[import-untyped]
 from ...codec import JSON
 from ...conversation import Conversation
 from ...environment import number
-from ...model import Exchange, Model
-from ...model.transport import CONNECT_TIMEOUT, TransportError, request
+from ...model import Exchange
+from ...model.send import is_down
 from ...pipeline import relay_worker
 from ...runner import Circuit, Runner
 from ...text import one_line
@@ -89,7 +89,7 @@ def _most_tries() -> int:
 
 def _try_event(task: Any, runner: Runner, text: str, event_id: str) -> JSON:
     label, model, most = one_line(event_id), runner.agent.model, _most_tries()
-    if 0 < task.request.retries < LONGEST_OUTAGE / PAUSE and _is_down(model):
+    if 0 < task.request.retries < LONGEST_OUTAGE / PAUSE and is_down(model):
         log.warning("[%s] waiting: %s is down.", label, model.base_url)
         raise _put_back(task, PAUSE)  # an outage is not the event's fault, so this is no try
     if (tries := _count_try(task)) > most:
@@ -126,11 +126,3 @@ def _put_back(task: Any, pause: float) -> Any:
         return task.retry(countdown=0, throw=False)
     except exceptions.Reject as error:  # Redis is away, and Celery would drop the event
         return exceptions.Reject(error.reason, requeue=True)
-
-
-def _is_down(model: Model) -> bool:
-    try:
-        with request(model.replace(timeout=CONNECT_TIMEOUT), "models") as response:
-            return response.status in (502, 503, 504)
-    except TransportError:
-        return model.base_url != "demo"
