@@ -108,6 +108,7 @@ _exclude:
     model/retry.py
     model/send.py
     model/stream.py
+    model/tally.py
     model/text_calls.py
     model/thinking.py
     model/transport.py

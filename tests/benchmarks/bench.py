@@ -4,8 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import threading
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -78,26 +76,24 @@ def measure(command, *, stdin="", cwd=None, limit=120, during=None, **variables)
         tempfile.TemporaryFile("w+") as given,
         tempfile.TemporaryFile("w+") as out,
         tempfile.TemporaryFile("w+") as err,
+        tempfile.NamedTemporaryFile("r") as report,
     ):
         given.write(stdin)
         given.seek(0)
-        started = time.perf_counter()
         env = os.environ | {name: str(value) for name, value in variables.items()}
-        process = subprocess.Popen(
-            [*map(str, command)], stdin=given, stdout=out, stderr=err, cwd=cwd, env=env
-        )
-        (timer := threading.Timer(limit, process.kill)).start()
-        if during:
-            during(process)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall, process.returncode = time.perf_counter() - started, status
-        timer.cancel()
-        if wall >= limit:
+        timed = [sys.executable, "-S", HERE / "stopwatch.py", report.name, limit, *command]
+        with subprocess.Popen(
+            [*map(str, timed)], stdin=given, stdout=out, stderr=err, cwd=cwd, env=env
+        ) as process:
+            if during:
+                during(process)
+        status, *figures = map(float, report.read().split())
+        if (cost := Cost(*figures)).wall >= limit:
             raise TimeoutError
         out.seek(0)
         err.seek(0)
         assert status == 0, f"{command} failed:\n{err.read()[-2000:]}{out.read()[-2000:]}"
-        return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024), out.read()
+        return cost, out.read()
 
 
 def least(costs):

@@ -1,10 +1,11 @@
 import base64
+import random
 from datetime import date
 
 import pytest
 from my_agent.lyman.conversation import Conversation, Usage
 from my_agent.lyman.errors import SetupError
-from my_agent.lyman.model import wire_messages
+from my_agent.lyman.model import Model, chat_completion, wire_messages
 from support.server import call, refusal
 
 CALLS = {"tool_calls": [{"id": name, **call("ping")} for name in "ab"], "reasoning": "hm"}
@@ -65,3 +66,23 @@ def test_an_image_is_typed_by_its_content(tmp_path):
     for wrong, message in [(__file__, "not a PNG"), (tmp_path / "absent", "No such file")]:
         with pytest.raises(SetupError, match=message):
             Conversation().with_user_message("what?", [wrong])
+
+
+@pytest.mark.parametrize("send_thinking", ["turn", "always", "never"])
+def test_a_request_that_goes_on_from_the_last_is_the_one_built_afresh(send_thinking):
+    rng, model = random.Random(send_thinking), Model("demo", "m", send_thinking=send_thinking)
+    request = chat_completion(model).stages[0].fn
+    seen = [Conversation.start("Be brief.").with_user_message("go")]
+    for n in range(600):
+        chat = rng.choice(seen) if rng.random() < 0.1 else seen[-1]  # as after /undo
+        calls = [{"id": f"c{n}", "function": {"name": "f", "arguments": "{}"}}]
+        fields = rng.choice([{}, {"reasoning": "Hm."}, {"thinking": "Hm."}])
+        chat = rng.choice(
+            [
+                chat.with_user_message(f"question {n}"),
+                chat.with_assistant_message({"content": rng.choice(["", "ok"]), **fields}),
+                chat.with_assistant_message({"tool_calls": calls, **fields}).finish("error"),
+            ]
+        )
+        seen.append(chat)
+        assert request(chat).body["messages"] == wire_messages(chat, send_thinking)

@@ -85,6 +85,13 @@ def test_an_isolated_worker_changes_only_its_own_copy(item, mutate):
     assert repr(item) == before
 
 
+def test_what_an_isolated_worker_hands_on_is_frozen_again():
+    private = relay_worker(lambda chat: chat, policy="isolated")
+    meddler = side_worker(lambda chat: chat.messages.clear())
+    with pytest.raises(PolicyViolation):
+        run_worker(private | meddler, [CHAT])
+
+
 def test_a_worker_s_policy_outranks_its_pipeline_s():
     item = []
     pipeline = source_worker([item]) | side_worker(lambda x: x.append("shared"))

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from itertools import repeat
 
 from ..codec import JSON, encode
 from .config import Model
@@ -10,6 +9,7 @@ from .exchange import Exchange
 from .failures import RAISE_THE_WINDOW
 from .reply import Failure
 from .request import without_streaming
+from .tally import Tally
 from .thinking import split_parts
 from .transport import look_up
 
@@ -18,6 +18,9 @@ from .transport import look_up
 _CJK = "\u3040-\u9fff\uac00-\ud7af"
 _PIECE = f"[{_CJK}]{{1,4}}|[^\\W\\d_{_CJK}]+|\\d+"
 _MARK = "⟦first⟧"
+
+_lengths = Tally(lambda message: len(split_parts(message.get("content"))[1]))
+_pieces = Tally(lambda message: len(re.findall(_PIECE, split_parts(message.get("content"))[1])))
 
 
 def unless_cut(exchange: Exchange) -> Exchange:
@@ -33,11 +36,10 @@ def _fewer_tokens_than_sent(exchange: Exchange) -> Failure | None:
         return None
     # A count that is exactly a usual window size needs less proof.
     enough = counted + 16 if counted % 1024 == 0 else counted * 1.3 + 100
-    messages = exchange.body.get("messages", ())
-    contents = [*filter(None, map(dict.get, messages, repeat("content")))]
-    if sum(map(len, contents)) < 3 * enough and list not in map(type, contents):
+    messages = exchange.body.get("messages", [])
+    if sum(_lengths(messages)) < 3 * enough:
         return None  # too little text to be worth counting
-    least = sum(len(re.findall(_PIECE, split_parts(content)[1])) for content in contents)
+    least = sum(_pieces(messages))
     if least <= enough:
         return None
     return _overflow(f"it read {counted} tokens of a prompt that has {least} or more")

@@ -5,7 +5,7 @@ from ..conversation import Conversation
 from ..pipeline.handoff import FrozenList, freeze
 from .config import Model
 from .exchange import Exchange
-from .thinking import INLINE, THINKING_FIELDS
+from .thinking import INLINE, THINKING_FIELDS, thinking_of
 
 # Some chat templates refuse an empty reply, or a user message straight after a tool result.
 _NO_ANSWER = freeze({"role": "assistant", "content": "(no answer)"})
@@ -40,10 +40,8 @@ def wire_messages(
     """
     messages, done = conversation.messages, 0
     wire: list[JSON] = []
-    if earlier and earlier.conversation.turn_start == conversation.turn_start:
-        before = earlier.conversation.messages
-        if before == messages[: len(before)]:
-            wire, done = list(earlier.body["messages"]), len(before)
+    if earlier and _still_holds(earlier.conversation, conversation):
+        wire, done = list(earlier.body["messages"]), len(earlier.conversation.messages)
     for at, message in enumerate(messages[done:], done):
         role = message["role"]
         if role == "assistant":
@@ -61,6 +59,14 @@ def wire_messages(
                 message = {**message, "content": joined(wire.pop()["content"], message["content"])}
         wire.append(freeze(message))
     return FrozenList(wire)
+
+
+def _still_holds(old: Conversation, new: Conversation) -> bool:
+    """Whether all that was sent for `old` goes out unchanged for `new`."""
+    if old.messages != new.messages[: len(old.messages)]:
+        return False
+    since = old.messages[min(old.turn_start, new.turn_start) :]
+    return old.turn_start == new.turn_start or not any(map(thinking_of, since))
 
 
 def joined(*contents: str | list[JSON]) -> str | list[JSON]:

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ..codec import JSON, decode, to_text
+from ..model.tally import same_start
 from ..text import clip, printable
-from ..trace.format import same_start
 from ..trace.secrets import Secrets
 
 CONTEXT = 3  # lines

@@ -4,7 +4,6 @@ A message or a list of tools is stored once, as a `value` line, and then named b
 history is a chain of `link` lines, so each request adds only what is new in it.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from ..codec import decode
@@ -34,11 +33,3 @@ def check_header(line: bytes, path: Path) -> None:
             f"{path} is a trace of version {header.get('version')!r}, and this project knows "
             f"version {VERSION}. Run `lyman update`, or use another file."
         )
-
-
-def same_start(first: Sequence[object], second: Sequence[object]) -> int:
-    """How many items the two have in common before they part."""
-    most = min(len(first), len(second))
-    if first[:most] == second[:most]:
-        return most
-    return next(at for at in range(most) if first[at] != second[at])

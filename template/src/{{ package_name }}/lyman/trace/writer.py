@@ -14,7 +14,8 @@ from pathlib import Path
 
 from ..codec import JSON, decode, encode
 from ..errors import SetupError
-from .format import FORMAT, MAX_HEADER, VERSION, check_header, same_start
+from ..model.tally import same_start
+from .format import FORMAT, MAX_HEADER, VERSION, check_header
 from .secrets import Secrets
 
 MAX_REMEMBERED = 20_000  # ids; past that, a value may be stored a second time

@@ -1,23 +1,24 @@
 """Decides where to cut a request. It goes by the history alone, so every process agrees."""
 
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from ...codec import JSON
 from ...errors import SetupError
 from ...model import Exchange, Failure
 from ...model.failures import RAISE_THE_WINDOW
 from ...model.retry import Send
+from ...model.tally import Tally
 from ...runner import Splice
 from ..layers import layer
 from .summary import with_summary
-from .tokens import Scales, doubt_in, tokens_in_tools
+from .tokens import doubt_in, tokens_in_message, tokens_in_tools
 
 
 def fit_context(window: int, *, summarise: bool = False) -> Splice:
     """`window` is the tokens for a request and its reply. `lyman doctor --live` finds it."""
     if not isinstance(window, int) or window < 1:
         raise SetupError(f"fit_context needs the window as a number of tokens, not {window!r}.")
-    weigh = Scales()
+    weigh = Tally(tokens_in_message)
 
     def fit_context(exchange: Exchange, send: Send) -> Exchange:
         """Leaves the oldest turns out of a request that would not fit, half a window at a time."""
@@ -39,16 +40,17 @@ def _send_fitted(
     for_reply = _room_for_reply(body, window)
     fixed = sum(sizes[:first]) + tokens_in_tools(body.get("tools", []))
     room = window - for_reply - fixed
-    if sum(sizes[first:]) <= room:
+    before = [0] * (first + 1) + [*accumulate(sizes[first:])]  # the history before each message
+    if before[-1] <= room:
         return send(exchange)
 
-    starts = _turn_starts(exchange) or [first]
+    starts = _turn_starts(exchange, before, room) or [first]
     # A turn that may fit is sent alone. If it does not, the server's overflow is reported.
     needed = sum(sizes[starts[-1] :]) - doubt_in([*messages[:first], *messages[starts[-1] :]])
     if needed > room:
         return exchange.with_failure(_overflow(window, needed, fixed, for_reply))
     for_summary = min(room // 4, 1000) if summarise else 0
-    cut = _cut_point(sizes[first:], [at - first for at in starts], room - for_summary) + first
+    cut = _cut_point(before, starts, room - for_summary)
     kept = messages[cut:]
     if summarise and cut > first:
         spare = min(for_summary, room - sum(sizes[cut:]))
@@ -63,21 +65,25 @@ def _room_for_reply(body: JSON, window: int) -> int:
     return min(asked, window // 2) if asked > 0 else window // 5
 
 
-def _turn_starts(exchange: Exchange) -> list[int]:
-    """Where the request can be cut: at user messages, up to the one that began this turn."""
-    conversation = exchange.conversation
-    users = [at for at, m in enumerate(exchange.body["messages"]) if m["role"] == "user"]
+def _turn_starts(exchange: Exchange, before: list[int], room: int) -> list[int]:
+    """Where to cut: at user messages, from the last that leaves too much up to this turn's."""
+    conversation, messages = exchange.conversation, exchange.body["messages"]
     later = sum(m["role"] == "user" for m in conversation.messages[conversation.turn_start + 1 :])
-    return users[: len(users) - later]
+    users = (at for at in reversed(range(len(messages))) if messages[at]["role"] == "user")
+    starts = []
+    for at in islice(users, later, None):
+        starts.append(at)
+        if before[-1] - before[at] > room:
+            break
+    return starts[::-1]
 
 
-def _cut_point(sizes: list[int], starts: list[int], room: int) -> int:
+def _cut_point(before: list[int], starts: list[int], room: int) -> int:
     """The first start that leaves no more than `room`, of those that follow a mark.
 
     The marks stand half of `room` apart, counted from the first message. New messages do not
     move them, so the request begins the same way for many turns, and the prompt cache holds.
     """
-    before = [0, *accumulate(sizes)]
     step, passed = max(room // 2, 1), 0
     for start in starts[:-1]:
         if (marks := before[start] // step) > passed:

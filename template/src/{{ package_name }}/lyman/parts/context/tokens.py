@@ -46,28 +46,16 @@ def shortened(text: str, tokens: int) -> str:
     return short
 
 
-class Scales:
-    """Weighs messages. It remembers the last request's texts, as the next one repeats them."""
-
-    def __init__(self) -> None:
-        self._known: dict[str, int] = {}
-
-    def __call__(self, messages: list[JSON]) -> list[int]:
-        known, seen, sizes = self._known, {}, []
-        for message in messages:
-            text, size = message.get("content") or "", PER_MESSAGE
-            if not isinstance(text, str):
-                size += PER_IMAGE * sum(part.get("type") != "text" for part in text)
-                text = split_parts(text)[1]
-            if len(message) > 2:
-                for call in message.get("tool_calls", ()):
-                    size += PER_CALL
-                    text += call["function"]["name"] + call["function"]["arguments"]
-                text += message.get("reasoning_content") or message.get("reasoning") or ""
-            seen[text] = tokens = known.get(text) or tokens_in(text)
-            sizes.append(size + tokens)
-        self._known = seen
-        return sizes
+def tokens_in_message(message: JSON) -> int:
+    content, calls = message.get("content"), message.get("tool_calls", ())
+    parts = content if isinstance(content, list) else []
+    images = sum(part.get("type") != "text" for part in parts)
+    texts = [
+        split_parts(content)[1],
+        *(call["function"]["name"] + call["function"]["arguments"] for call in calls),
+        message.get("reasoning_content") or message.get("reasoning") or "",
+    ]
+    return PER_MESSAGE + PER_CALL * len(calls) + PER_IMAGE * images + tokens_in("".join(texts))
 
 
 def tokens_in_tools(tools: list[JSON]) -> int:

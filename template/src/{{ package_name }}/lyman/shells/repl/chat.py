@@ -48,9 +48,9 @@ class Chat:
         self.unanswered, self.replacing = message, replacing
         self.watch.reset()
         start = len(before.messages)
-        begun = Conversation([*before.messages, message], before.max_rounds, before.data, start)
+        begun = Conversation(before.messages, before.max_rounds, before.data, start)
         try:
-            turn = self.runner.run(begun)
+            turn = self.runner.run(begun.with_messages(message))
         except KeyboardInterrupt:
             self.screen.interrupted()
             if self.unanswered:
