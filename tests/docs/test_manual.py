@@ -9,11 +9,14 @@ import os
 import re
 import subprocess
 import sys
+from datetime import date
+from pathlib import Path
 
 import pytest
-from support.planting import ROOT
+from support.planting import PACKAGE, ROOT, snapshot
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 LINKING = [*PAGES, ROOT / "llms.txt", ROOT / "CHANGELOG.md"]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMANDS = {"python": "", "my-agent": "-m my_agent.script", "lyman": "-m my_agent.lyman.cli"}
@@ -86,7 +89,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_can_be_reached_from_the_readme():
-    reached, waiting = set(), [ROOT / "README.md"]
+    reached, waiting = set(), [README]
     while waiting:
         if (page := waiting.pop().resolve()) not in reached and page.suffix == ".md":
             reached.add(page)
@@ -101,3 +104,23 @@ def test_the_reference_lists_exactly_the_variables_that_the_source_reads():
         }
 
     assert variables(ROOT / "docs/reference.md") == variables(*(ROOT / "template").rglob("*.py"))
+
+
+def test_the_readme_shows_the_circuit_that_is_planted():
+    (shown,) = [code for _, code in BLOCK.findall(README.read_text()) if "def circuit" in code]
+    assert shown in (PACKAGE / "agent.py").read_text()
+
+
+def test_the_readme_plants_an_agent_that_answers_and_ci_runs_its_test_command(tmp_path):
+    plant, test = [code for kind, code in BLOCK.findall(README.read_text()) if kind == "sh"]
+    snapshot(clone := tmp_path / "lyman")
+    env = {name: value for name, value in os.environ.items() if name != "UV_PROJECT_ENVIRONMENT"}
+    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+
+    done = subprocess.run(
+        ["bash", "-c", plant], cwd=clone, env=env, input="", capture_output=True, text=True
+    )
+
+    assert (done.returncode, "demo model" in done.stdout) == (0, True), done.stderr
+    assert str(date.today().year) in done.stdout
+    assert (ROOT / ".ci/run").read_text().endswith(test)

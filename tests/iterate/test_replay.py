@@ -81,12 +81,13 @@ def test_the_command_replays_a_streamed_chat_elsewhere_and_shows_a_diff(project,
 
 def test_the_command_forks_with_todays_prompt_and_another_model(project, server, path):
     server.play(reply("", call("current_time")), "Noon.", "Arr, noon.")
-    project.run("script", "time?", LYMAN_TRACE=path)
+    project.run("script", "time?", LYMAN_TRACE=path, LYMAN_TEMPERATURE=0)
     project.edit("agent.py", "a helpful assistant", "a pirate")
     project.edit("tools.py", "datetime.now()", "1 / 0 or datetime.now()")
     forked = path.with_name("fork.jsonl")
     done = project.lyman("replay", path, "--from-round", 2, "--model", "big", LYMAN_TRACE=forked)
     assert (done.returncode, done.stdout) == (0, "Arr, noon.\n")
+    assert "and not now: LYMAN_TEMPERATURE." in done.stderr
     _, old, new = server.requests
     assert new["model"] == "big" and new["messages"][0]["content"] == "You are a pirate."
     assert new["messages"][1:] == old["messages"][1:]
@@ -245,6 +246,14 @@ def test_a_fork_runs_only_the_tools_from_its_round_on(agent, server, ran, record
     assert fork(agent, trace, trace.turns[0], 2).answer == "Forked."
     assert ran == ["a", "b", "c"] and len(server.requests) == 5
     assert "needs approval" in server.requests[-1]["messages"][-1]["content"]
+
+
+def test_one_turn_of_a_trace_can_be_asserted(agent, recorded):
+    recording(agent, recorded).ask("And now?")
+    assert [turn["answer"] for turn in assert_replays(agent, recorded)] == ["Noted.", "done"]
+    assert [turn["rounds"] for turn in assert_replays(agent, recorded, turn=2)] == [1]
+    with pytest.raises(SetupError, match="has no turn 0"):
+        assert_replays(agent, recorded, turn=0)
 
 
 def test_a_damaged_or_empty_trace_cannot_pass(agent, recorded):

@@ -282,3 +282,10 @@ def test_ollama_is_asked_about_a_cut_too_small_to_count(server, streamed, counte
 
     assert turn.outcome == outcome
     assert outcome == "answered" or "window of 1000 tokens" in turn.error
+
+
+@pytest.mark.parametrize(("second", "repeats"), [("a", True), ("b", False)])
+def test_a_runaway_says_whether_the_model_is_repeating_itself(server, second, repeats):
+    server.play(reply("", call("look", at="a")), reply("", call("look", at=second)))
+    turn = runner_with(server.url, max_rounds=2).ask("go")
+    assert (turn.outcome, "They repeat" in turn.error) == ("runaway", repeats)

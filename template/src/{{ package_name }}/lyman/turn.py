@@ -27,12 +27,21 @@ def finish_if_done(conversation: Conversation) -> Conversation:
         why = "The model replied with no text, or with thinking alone. Ask again, or reword it."
         return conversation.finish("empty", why)
     if conversation.rounds >= conversation.max_rounds:
+        advice = "If the task needs more rounds, raise LYMAN_MAX_ROUNDS."
+        if _repeats_itself(conversation):
+            advice = f"They repeat earlier ones, so say in the prompt when to stop. {advice}"
         return conversation.finish(
             "runaway",
             f"The model still asked for tools in round {conversation.rounds}, the last one. "
-            "Those calls did not run. If the task needs more rounds, raise LYMAN_MAX_ROUNDS.",
+            f"Those calls did not run. {advice}",
         )
     return conversation
+
+
+def _repeats_itself(conversation: Conversation) -> bool:
+    earlier = conversation.messages[conversation.turn_start : -1]
+    made = [call["function"] for message in earlier for call in message.get("tool_calls", ())]
+    return bool(made) and all(c["function"] in made for c in conversation.pending_tool_calls)
 
 
 def requeue(rounds: deque[Conversation]) -> Worker[Conversation, Conversation]:

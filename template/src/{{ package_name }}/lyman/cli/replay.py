@@ -42,9 +42,7 @@ def command(path: Path, number: int | None, from_round: int | None, model: str |
     if model and not from_round:
         raise Refusal("--model needs a round to go live from. Add --from-round 1.")
     trace = read_whole(path)
-    if number and number > len(trace.turns):
-        raise Refusal(f"{path} has no turn {number}. Its last is turn {len(trace.turns)}.")
-    turns = [trace.turns[number - 1]] if number else trace.turns
+    turns = trace.only(number)
     with stdout_kept_clean():
         agent = load_agent()
     if model:
@@ -72,6 +70,8 @@ def _compare(agent: Agent, trace: Trace, turns: list[Turn]) -> int:
 
 def _fork(agent: Agent, trace: Trace, turn: Turn, from_round: int) -> int:
     say(f"Turn {turn.number} goes live from round {from_round}, on {agent.model.name}.")
+    if unset := [n for n in trace.values[turn.start["agent"]]["overrides"] if not setting(n)]:
+        say(f"Set in the recording, and not now: {', '.join(unset)}.")
     with stdout_kept_clean():
         today = fork(agent, trace, turn, from_round)
     was = turn.end.get("answer") or turn.end.get("error") or ""

@@ -25,6 +25,10 @@ _ABORTED = (
     *("insufficient_system_resource", "safety", "recitation", "repetition"),
 )
 _CALLED = ("tool_calls", "function_call")
+_PARSE_CALLS = (
+    "Switch on the server's tool parsing (--jinja for llama-server, --enable-auto-tool-choice for "
+    "vLLM), or splice in text_tools from lyman/parts/text_tools.py."
+)
 
 
 def chat_completion(
@@ -82,11 +86,9 @@ def reply(exchange: Exchange) -> Conversation:
     if "tool_calls" in message:
         return conversation
     if is_call_as_text(message["content"], exchange.tool_names):
+        advice = _PARSE_CALLS if exchange.tool_names else "The request offered it no tools."
         return conversation.finish(
-            "unparsed_call",
-            "The model wrote a tool call as text, and the server did not parse it. Switch on the "
-            "server's tool parsing (--jinja for llama-server, --enable-auto-tool-choice for "
-            "vLLM), or splice in text_tools from lyman/parts/text_tools.py.",
+            "unparsed_call", f"The model wrote a tool call as text. {advice}"
         )
     if reason in _CALLED and message["content"].strip():
         return conversation.finish("error", "The server announced tool calls and sent none.")

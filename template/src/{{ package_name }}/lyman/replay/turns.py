@@ -16,12 +16,17 @@ from .difference import Difference, differences
 from .player import Player, Stop
 
 
-def assert_replays(agent: Agent, path: str | PathLike[str]) -> None:
-    """Fails, with a diff, unless `agent` makes the recorded requests and gives the same answers."""
+def assert_replays(agent: Agent, path: str | PathLike[str], turn: int | None = None) -> list[JSON]:
+    """Fails, with a diff, unless `agent` makes the recorded requests and gives the same answers.
+
+    Returns each turn's `outcome`, `answer`, `value` and `rounds`. `turn` picks one, from 1.
+    """
     __tracebackhide__ = True  # pytest then points at the test
     trace = read_whole(path)
-    if difference := replay(agent, trace, trace.turns):
+    turns = trace.only(turn)
+    if difference := replay(agent, trace, turns):
         raise AssertionError(f"{path} no longer replays. {difference}")
+    return [_ending(each.end) for each in turns]
 
 
 def read_whole(path: str | PathLike[str]) -> Trace:

@@ -55,6 +55,15 @@ class Trace:
         except OSError as error:
             raise SetupError(f"Cannot read the trace {path}: {error.strerror}.") from None
 
+    def only(self, number: int | None) -> list[Turn]:
+        """The turn with this number, or all of them."""
+        if number is None:
+            return self.turns
+        if not 0 < number <= len(self.turns):
+            last = len(self.turns)
+            raise SetupError(f"{self.path} has no turn {number}. Its last is turn {last}.")
+        return [self.turns[number - 1]]
+
     def requests(self, turn: Turn) -> list[JSON]:
         """The body of each request of `turn`, as it was sent."""
         return [self.body(step) for step in turn.steps_of("request")]
