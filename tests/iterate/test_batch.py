@@ -6,6 +6,7 @@ import time
 
 import pexpect
 import pytest
+from support.parts import splice_into
 from support.planting import wait_until
 from support.server import call, error, reply
 
@@ -161,6 +162,25 @@ def test_a_server_that_stays_away_is_given_up_on(project, server):
     done = project.run("batch", *ARGUMENTS, "--jobs", 8)
     assert (done.returncode, done.stderr.count("has gone away")) == (1, 1)
     assert "Stopped early, as the server is down. Nothing answers" in done.stderr
+
+
+def test_a_first_item_that_crashes_the_server_does_not_block_the_rest(project, server):
+    def crash(request):
+        server.stop()
+        threading.Timer(2, server.start).start()  # longer than `retry` waits
+        return echo(request)
+
+    server.play(crash)
+    write(project, numbered(20))
+    assert project.run("batch", *ARGUMENTS, "--jobs", 1).returncode == 0
+
+
+def test_a_server_is_not_down_while_its_fallback_answers(project, server):
+    splice_into(project, 'fallback("spare")', "from .lyman.parts.fallback import fallback")
+    server.default = lambda request: error(400, "no") if request["model"] == "m" else echo(request)
+    write(project, dict.fromkeys(range(10), "poison") | {"last": "fine"})
+    project.run("batch", *ARGUMENTS, "--jobs", 1)
+    assert answers(project)[10:] == [("last", "FINE")]
 
 
 def test_many_bad_items_in_a_row_are_not_an_outage(project):

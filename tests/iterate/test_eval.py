@@ -175,3 +175,13 @@ def test_stock_parts_work_from_the_cache_and_a_fallback_is_owned_up_to(project, 
     assert pick(variant, "passed", "other_model") == (1, 1)
     assert variant["cached"] >= 1
     assert {request["model"] for request in server.requests} == {"m"}
+
+
+def test_a_key_that_the_model_quotes_reaches_no_report_and_no_cache(project, server):
+    server.default = "It is sk-0123456789."
+    write(project, *yes_cases(1))
+    options = ["cases.jsonl", "--cache=out/c.sqlite", "--html=out/r.html", "--json=out/r.json"]
+    done = project.lyman("eval", *options, LYMAN_API_KEY="sk-0123456789")
+    written = [file.read_bytes() for file in (project.root / "out").iterdir()]
+    assert len(written) == 3 and "It is [API key]." in done.stdout
+    assert not any(b"sk-0123456789" in data for data in written)

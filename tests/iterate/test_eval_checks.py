@@ -38,6 +38,8 @@ def answered(answer, *called):
         ({"contains": "[1]"}, "see [1]", "see 1"),
         ({"contains": "a, b"}, "a, b", "b, a"),
         ({"regex": r"(?i)^yes\b"}, "Yes, it is", "eyes"),
+        ({"contains": " no "}, "I say no to it", "I do not know"),
+        ({"regex": "1\xa00"}, "1\xa00", "1 0"),
         ({"regex": ["a", "b$"]}, "ab\n", "ba"),
         ({"json": {"a": {"b": 1}}}, '```json\n{"a": {"b": 1, "c": 2}, "d": 3}\n```', '{"a": {}}'),
         ({"json": '{"ok": true}'}, '{"ok": true}', '{"ok": 1}'),

@@ -76,6 +76,12 @@ def test_plain_lines_that_look_like_something_else_stay_lines(read, first):
     assert pairs(read(f"{first}\ninput\n", "rows.log")) == [(1, first), (2, "input")]
 
 
+def test_a_later_sentence_is_no_header_and_a_header_may_have_spaces(read):
+    lines = ["What is a list?", "Explain these: len, id, input, print", "Compare a, b, c"]
+    assert [row.input for row in read("\n".join(lines), "rows.txt")] == lines
+    assert pairs(read("Input\tCustomer Name\nHelp\tA\n", "rows.txt")) == [(1, "Help")]
+
+
 def test_columns_can_be_named_and_others_may_share_a_name(read):
     [row] = read("Key,Body,Label,Label\nT-1,help,a,b\n", input_column="body", id_column="KEY")
     assert (row.id, row.input, row.fields["label"]) == ("T-1", "help", ("a", "b"))
@@ -93,6 +99,7 @@ def test_a_very_long_cell_is_read_and_an_endless_line_is_refused(read, monkeypat
     [
         ("a.csv", b"id,input\n1,a, b\n2,fine", "line 2 has more cells"),
         ("a.csv", b"id,input,\n1,a, b,\n2,fine,", "line 2 has more cells"),
+        ("a.tsv", b'id\tinput\n1\t"Best\n2\t15"\n3\tfine', "line 2 opens a quote"),
         ("a.csv", b"id,input\n1,\n2,fine", "line 2 has an empty 'input'"),
         ("a.csv", b"id,input\n1,caf\xe9\n2,fine", "line 2 is not UTF-8"),
         ("a.csv", b"id,input,equals\n1,a,caf\xe9\n2,fine", "line 2 is not UTF-8"),
@@ -102,7 +109,7 @@ def test_a_very_long_cell_is_read_and_an_endless_line_is_refused(read, monkeypat
         ("a.jsonl", b'3\n{"input": "fine"}', "line 1 is not an object"),
         ("a.jsonl", b'{"a":' * 100_000 + b'\n{"input": "fine"}', "nested too deeply"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_row_says_why_and_spoils_no_other(read, name, content, problem):
     bad, good = read(content, name)

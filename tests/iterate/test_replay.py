@@ -91,7 +91,7 @@ def test_the_command_forks_with_todays_prompt_and_another_model(project, server,
     _, old, new = server.requests
     assert new["model"] == "big" and new["messages"][0]["content"] == "You are a pirate."
     assert new["messages"][1:] == old["messages"][1:]
-    assert project.lyman("replay", forked, LYMAN_MODEL="big").returncode == 0
+    assert project.lyman("replay", forked).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -246,6 +246,14 @@ def test_a_fork_runs_only_the_tools_from_its_round_on(agent, server, ran, record
     assert fork(agent, trace, trace.turns[0], 2).answer == "Forked."
     assert ran == ["a", "b", "c"] and len(server.requests) == 5
     assert "needs approval" in server.requests[-1]["messages"][-1]["content"]
+
+
+def test_a_fork_asks_its_own_model_although_a_fallback_had_answered(agent, server, path):
+    agent = spliced(agent, fallback("spare"))
+    server.play(error(400, "no"), reply("", call("note", text="a")))
+    assert recording(agent, path).ask("go").model == "spare"
+    trace = Trace(path)
+    assert fork(agent, trace, trace.turns[0], 2).model == "m"
 
 
 def test_one_turn_of_a_trace_can_be_asserted(agent, recorded):

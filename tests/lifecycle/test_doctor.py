@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from support.planting import git
 from support.server import Server
 
 
@@ -105,3 +106,20 @@ def test_a_missing_development_dependency_is_a_plain_message(site):
     assert site.python("-c", without_yaml, "--help").returncode == 0
     said = site.python("-c", without_yaml, "list").stderr
     assert "uv sync" in said and "Traceback" not in said
+
+
+def test_an_ejected_module_that_a_new_package_hides_is_named(site):
+    site.ok("eject", "sample/ejected")
+    answers = site.root / ".copier-answers.yml"
+    answers.write_text(answers.read_text().replace("sample/clash.py", "sample/ejected/__init__.py"))
+
+    assert "ejected.py is hidden by the new" in site.refused("doctor", code=1)
+
+
+@pytest.mark.parametrize("ignored", [False, True])
+def test_update_will_not_risk_a_module_of_yours_that_git_does_not_show(site, ignored):
+    git(site.root, "config", "status.showUntrackedFiles", "no")
+    (site.root / ".git/info/exclude").write_text("arrived.py" * ignored)
+    site.append("lyman/sample/arrived.py", "mine = 1")
+
+    assert "arrived.py" in site.refused("update")

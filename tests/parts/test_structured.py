@@ -1,7 +1,7 @@
 import json
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 import msgspec
 import pydantic
@@ -177,3 +177,17 @@ def test_a_real_model_gives_a_value(project, live):
     project.edit("tools.py", "= [current_time]", "= []")
     turn = turn_of(project, "What is the capital of France?", **live)
     assert turn["value"].keys() == {"name", "is_capital"}
+
+
+def test_a_validator_is_applied_once(server):
+    class Price(pydantic.BaseModel):
+        cents: Annotated[int, pydantic.AfterValidator(lambda whole: whole * 100)]
+
+    server.play('{"cents": 1}')
+    turn = runner_with(server.url, (), structured_output(Price)).ask("How much?")
+    assert turn.value["cents"] == value_of(turn, Price).cents == 100
+
+
+def test_json_quoted_in_a_sentence_is_no_value(server):
+    server.default = f"The form is ```{GOOD}``` but I cannot tell."
+    assert runner_with(server.url, (), structured_output(Ticket)).ask("go").outcome == "invalid"

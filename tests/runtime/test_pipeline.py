@@ -228,3 +228,10 @@ def test_mypy_catches_a_miswired_stage(project):
         "4",
         "5",
     }
+
+
+def test_a_queue_can_refill_after_its_last_batch_was_taken():
+    pipeline = source_worker(queue := deque([1])) | batch_worker(2)
+    assert next(iter(pipeline)) == [1]
+    queue.extend([2, 3])
+    assert pipeline.shift() == [2, 3]

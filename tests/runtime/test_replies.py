@@ -42,6 +42,10 @@ def ask(server, *replies, prompt="go", **settings):
         ([(0, "x", "add", "{}"), (0, "x", "add", ONE)], [ADD_ONE]),
         ([(0, "x", "add", {}), (0, None, None, json.loads(ONE))], [ADD_ONE]),
         ([(0, "x", "add", ONE), (1, None, "", "")], [ADD_ONE]),
+        ([(0, "x", "add", ONE), (0, "y", "", "")], [ADD_ONE]),
+        ([(0, "x", "add", ""), (0, "y", "add", ONE[:4]), (0, "z", "add", ONE[4:])], [ADD_ONE]),
+        ([(0, "x", "add", ""), (1, "x", "add", ONE[:4]), (2, "x", "add", ONE[4:])], [ADD_ONE]),
+        ([part for i in "xy" for part in [(0, i, "", ""), (0, None, "ping", "{}")]], [PING, PING]),
         ([(0, None, "add", ONE), (0, None, "add", ""), (0, None, None, TWO)], [ADD_ONE, ADD_TWO]),
         *[
             (
@@ -120,6 +124,15 @@ def test_arguments_are_mended_only_where_there_is_one_reading(
         ("hm. </think>\n\nParis", "hm.", "Paris"),
         ("a stray ` mark\n</think>\n\nParis", "a stray ` mark", "Paris"),
         ("</think>Paris", "", "Paris"),
+        ("hm</think>Paris", "hm", "Paris"),
+        ("it is **Paris**</think>\nParis", "it is **Paris**", "Paris"),
+        ("no ```json block\n</think>\n\nParis", "no ```json block", "Paris"),
+        ("◁think▷hm◁/think▷Paris", "hm", "Paris"),
+        (
+            "<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>final<|message|>4",
+            "hm",
+            "4",
+        ),
         ("<think>hm</think>Close with\n</think>", "hm", "Close with\n</think>"),
         ("<think>never closed", "never closed", None),
         *[
@@ -129,6 +142,9 @@ def test_arguments_are_mended_only_where_there_is_one_reading(
                 "The `</think>` tag ends it.",
                 'Split on "</think>" first.',
                 "The </think> tag ends it.",
+                "It ends with **</think>** and then answers.",
+                "Split on sep=</think> first.",
+                "模型用</think>标签结束思考。",
                 "```\n</think>\n```",
                 "  indented, and 1 < 2 <thin",
             )
@@ -169,6 +185,10 @@ TEXT = event({"content": "Pa"})
         TEXT + 'data: {"error":\ndata: "out of memory"}\n\n',
         TEXT + "data: out of memory\n\ndata: [DONE]\n\n",
         TEXT + "out of memory\n",
+        TEXT + "out of memory\n\ndata: [DONE]\n\n",
+        TEXT + '{\n  "error": "out of memory"\n}\n',
+        TEXT + 'data: {"errors": [{"message": "out of memory"}]}\n\ndata: [DONE]\n\n',
+        TEXT + 'data: {"choices": [], "msg": "out of memory"}\n\ndata: [DONE]\n\n',
         TEXT + event(finish="stop") + 'data: {"error": "out of memory"}\n\n',
         '{"detail": [{"msg": "out of memory"}]}',
         '[{"error": {"message": "out of memory"}}]',
@@ -187,6 +207,7 @@ def test_an_error_inside_a_200_is_reported_in_the_server_s_words(server, waits, 
     "body",
     [
         *("", "null", "data: [DONE]\n\n", '{"choices": []}', '{"choices": [{}]}', '{"choices": 3}'),
+        TEXT + "event: error\n\ndata: [DONE]\n\n",
         *(TEXT, TEXT + 'data: {"choi', 'data: {"choices": [7]}\n\n', b"\xff\xfe"),
         *(json.dumps(reply("Pa", finish=why)) for why in ("content_filter", "abort", "tool_calls")),
     ],
@@ -226,12 +247,23 @@ CALL = '{"name": "add", "arguments": {"a": 1, "b": 2}}'
                 '<function=add>{"a": 1, "b": 2}</function>',
                 '{"name": "add", "parameters": {"a": 1',
                 "[add(a=1, b=2)]",
+                "```tool_code\nprint(add(1, 2))\n```",
+                f"Let me add them. {CALL}",
+                f"I will add them.\n```json\n{CALL}\n```",
+                f"<tool_call>\n```json\n{CALL}\n```\n</tool_call>",
+                f"<TOOLCALL>[{CALL}]</TOOLCALL>",
+                f"functools[{CALL}]",
+                "<|tool_call_start|>[add(a=1, b=2)]<|tool_call_end|>",
+                CALL.replace('"', "'"),
             )
         ],
         ('{"name": "Ada", "age": 36}', "answered"),
         (f"Qwen writes `<tool_call>{CALL}</tool_call>` to call.", "answered"),
         ("A <tool_call> tag opens a call.", "answered"),
         ("print(1)", "answered"),
+        ("Use functools.partial(f, 1) when x < 3.", "answered"),
+        ('{"code": "use <function=add> here"}', "answered"),
+        ("add(1, 2) gives 3 (as it should)", "answered"),
         (" \n", "empty"),
     ],
 )
@@ -250,6 +282,7 @@ def test_a_call_written_as_text_is_no_answer(server, text, outcome):
         ("word " * 5000, 0, "answered"),
         ("word " * 5000, None, "answered"),
         ("a" + " " * 50_000 + "b", 40, "answered"),
+        ("किताबें पढ़ना अच्छा है " * 500, 2500, "answered"),
         ("=" * 50_000, 800, "answered"),
         ("                return value\n" * 500, 2000, "answered"),
         ("今天天气很好，我们去公园散步吧。" * 200, 1600, "answered"),
@@ -289,3 +322,26 @@ def test_a_runaway_says_whether_the_model_is_repeating_itself(server, second, re
     server.play(reply("", call("look", at="a")), reply("", call("look", at=second)))
     turn = runner_with(server.url, max_rounds=2).ask("go")
     assert (turn.outcome, "They repeat" in turn.error) == ("runaway", repeats)
+
+
+@pytest.mark.parametrize("noise", ["event: ping\ndata: 09:00\n\n", "data: null\n\n", ": hi\n\n"])
+def test_heartbeats_are_no_part_of_a_reply(server, noise):
+    turn, _ = ask(server, Raw(TEXT + noise + TEXT + event(finish="stop")), stream=True)
+    assert turn.answer == "PaPa"
+
+
+def test_a_connection_that_drops_after_the_finish_reason_has_lost_nothing(server):
+    def dropping():
+        yield TEXT + event(finish="stop")
+        server.stop()
+        yield "unsent"
+
+    turn, _ = ask(server, Raw(dropping()), stream=True)
+    assert (turn.answer, len(server.requests)) == ("Pa", 1)
+
+
+@both_ways
+def test_arguments_are_found_under_the_name_parameters(server, streamed):
+    asked = {"tool_calls": [{"name": "add", "parameters": json.loads(ONE)}]}
+    whole = Raw(json.dumps({"choices": [{"message": asked}]}))
+    assert ask(server, stream(asked) if streamed else whole, stream=streamed)[1] == [ADD_ONE]

@@ -162,3 +162,26 @@ def test_arguments_that_a_worker_changed_are_still_checked():
     spoil = relay_worker(lambda each: each.replace(arguments='{"n": "many"}'))
     (result,) = results([echo], [call("echo", n=1)], lambda c: c.before("execute", spoil))
     assert "did not run" in result
+
+
+def test_a_generator_that_fails_is_a_failure():
+    @tool
+    def lines():
+        yield len(7)
+
+    assert results([lines], call("lines"))[0].startswith("Error: lines failed with TypeError")
+
+
+def test_an_async_call_is_cancelled_on_time_behind_a_slower_one():
+    cancelled = threading.Event()
+
+    @tool(timeout=0.05)
+    async def stuck():
+        try:
+            await asyncio.sleep(60)
+        finally:
+            cancelled.set()
+
+    slow = tool(lambda: cancelled.wait(30), name="slow", timeout=None)
+    first, second = results([slow, stuck], [call("slow"), call("stuck")])
+    assert (first, "timed out" in second) == ("true", True)

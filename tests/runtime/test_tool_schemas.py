@@ -196,3 +196,53 @@ def test_a_duplicate_or_undecorated_tool_fails_at_start_by_name():
         toolbox([book, tool(sphinx, name="book")])
     with pytest.raises(SetupError, match=r"'sphinx'.*@tool"):
         toolbox([sphinx])
+
+
+@dataclass
+class Stars:
+    count: Annotated[int, pydantic.Field(le=5)]
+
+
+@dataclass
+class Even:
+    n: int
+
+    def __post_init__(self):
+        assert self.n % 2 == 0, "it is odd"
+
+
+PAIR = {"type": "array", "prefixItems": [{"type": "integer"}], "items": False}
+
+
+@pytest.mark.parametrize(
+    ("kind", "right", "wrong"),
+    [
+        (pydantic.PositiveInt, 1, -4),
+        (list[Stars], [{"count": 5}], [{"count": 6}]),
+        (Even, {"n": 2}, {"n": 3}),
+        (dict[int, str], {"1": "a"}, {"one": "a"}),
+        (PAIR, [1], ["a"]),
+        (PAIR, [1], [1, 2]),
+        ({"dependentRequired": {"a": ["b"]}}, {"a": 1, "b": 2}, {"a": 1}),
+    ],
+)
+def test_every_declared_limit_is_enforced(kind, right, wrong):
+    def take(x): ...
+
+    take.__annotations__ = {"x": kind}
+    by_hand = {"parameters": {"properties": {"x": kind}}} if isinstance(kind, dict) else {}
+    assert "x" in tool(take, **by_hand).check(json.dumps({"x": right}))
+    with pytest.raises(ToolError, match="did not run"):
+        tool(take, **by_hand).check(json.dumps({"x": wrong}))
+
+
+def test_what_could_not_be_enforced_or_run_fails_at_start():
+    def field_as_default(n: int = pydantic.Field(5)): ...
+
+    async def generator():
+        yield
+
+    newer = tool(print, name="newer", parameters={"unevaluatedProperties": False})
+    for each in (tool(field_as_default), tool(generator), newer):
+        with pytest.raises(SetupError, match=f"Tool '{each.name}'"):
+            toolbox([each])

@@ -158,3 +158,12 @@ def test_a_worker_s_exception_is_an_error_that_names_it(server):
 def test_a_short_key_or_a_placeholder_does_not_garble_an_error(server, key, shown):
     server.play(error(400, "Key x expired; run ollama signin"))
     assert shown in runner_with(server.url, api_key=key).ask("go").error
+
+
+@pytest.mark.parametrize("filler", [0, 950])
+def test_a_key_is_hidden_even_if_the_error_escapes_it_or_is_cut_within_it(server, filler):
+    key = "sk-" + "Ab3/x" * 20
+    quoted = key if filler else key.replace("/", "\\/")
+    server.play(Raw(f"{'.' * filler} denied: {quoted}", 401))
+    failed = runner_with(server.url, api_key=key).ask("go").error
+    assert ("denied: [API key]" in failed, "Ab3" in failed) == (True, False)

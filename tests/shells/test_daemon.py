@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 from support.daemons import TOOLS, Daemon, Gate, Process, echo, rest_of
+from support.parts import splice_into
 from support.planting import ROOT, wait_until
 from support.server import call, error, reply
 
@@ -54,6 +55,15 @@ def test_events_calls_and_outcomes_are_logged_under_the_id_that_tools_see(start)
     lines = [line.partition("] ")[2] for line in daemon.log.splitlines() if f"[{first}]" in line]
     assert lines[:3] == ["event: call whoami", "whoami called: {}", f"whoami returned: {first}"]
     assert lines[3].startswith("answered in ")
+
+
+def test_the_log_tells_of_a_fallback_and_holds_no_key(start, project, server):
+    splice_into(project, 'fallback("spare")', "from .lyman.parts.fallback import fallback")
+    server.play(error(400, "no"), "It is sk-0123456789.")
+    daemon = start(LYMAN_API_KEY="sk-0123456789")
+    daemon.ask(b"hi\n")
+    daemon.logged(r"fell back to spare\n.*It is \[API key\]")
+    assert "sk-0123456789" not in daemon.log
 
 
 def test_escape_sequences_reach_neither_the_client_nor_the_log(start, server):

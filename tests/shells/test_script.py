@@ -1,5 +1,6 @@
 import json
 import signal
+import subprocess
 import sys
 
 import pexpect
@@ -158,3 +159,24 @@ def test_ctrl_c_does_not_wait_for_a_tool(project, server, tool):
         wait_until((project.root / "started").exists)
         process.send_signal(signal.SIGINT)
         assert (process.wait(60), process.stderr.read()) == (130, "")
+
+
+def in_a_shell(project, line):
+    command = ["bash", "-c", line, sys.executable]
+    return subprocess.run(command, env=project.env(), input="", capture_output=True, text=True)
+
+
+def test_an_unreadable_stdin_is_no_input_and_words_after_two_dashes_are_the_task(project, server):
+    done = in_a_shell(project, '"$0" -m my_agent.script explain -- ls -la 0>/dev/null')  # as nohup
+    assert (done.returncode, sent(server)) == (0, "explain ls -la")
+
+
+def test_a_non_blocking_stdin_is_read_to_its_end(project, server):
+    unblock = '"$0" -c "import os; os.set_blocking(0, False)"'
+    in_a_shell(project, f'(echo a; sleep 1; echo b) | ({unblock}; "$0" -m my_agent.script)')
+    assert sent(server) == "a\nb"
+
+
+def test_a_full_disk_is_a_plain_error(project):
+    done = in_a_shell(project, '"$0" -m my_agent.script hello >/dev/full')
+    assert (done.returncode, done.stderr) == (1, "error: No space left on device.\n")

@@ -95,7 +95,10 @@ def _entries(path: Path, columns: Columns) -> Iterator[Entry]:
 def _is_plainly_a_table(top: list[str], columns: Columns) -> bool:
     if not (header := find_header(top, columns)):
         return False
-    return columns.id in header.names or (header.lines == 1 and " " not in "".join(header.names))
+    # In a sentence that happens to hold the word, a space follows each comma.
+    prose = f"{header.separator} " in top[header.lines - 1] and " " in "".join(header.names)
+    signs = [columns.id in header.names, header.lines == 1, not prose]
+    return sum(signs) >= 2
 
 
 def _peek(things: Iterator[T]) -> tuple[list[T], Iterator[T]]:

@@ -1,6 +1,7 @@
 """Reads CSV as spreadsheets export it: with any usual separator, and a title above the header."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, zip_longest
@@ -59,14 +60,28 @@ def read_table(
         for row in reader:
             cells = [cell.strip() for cell in row]
             if any(cells) and cells != ["```"] and not _repeats(names, cells):
-                problem = "has more cells than the header. Quote text that holds the separator."
-                yield Entry(line, _named(names, cells), problem * any(cells[len(names) :]))
+                yield Entry(line, _named(names, cells), _problem(header, cells))
             line = header.lines + reader.line_num + 1
     except csv.Error as error:  # where the next row starts is now anyone's guess
         raise SetupError(
             f"{path}, line {line}: a quoted cell does not end properly ({error}). "
             'Close it, and write a quote inside a cell as "".'
         ) from error
+
+
+def _problem(header: Header, cells: list[str]) -> str:
+    width = len(header.names)
+    if any(cells[width:]):
+        return "has more cells than the header. Quote text that holds the separator."
+    if header.separator == "\t" and width > 1:  # often written with no quoting at all
+        lines = "\t".join(cells[:width]).split("\n")
+        full = all(line.count("\t") == width - 1 for line in lines)
+        if full and lines[1:] and all(re.match(r"[\w-]*\d[\w-]*\t", line) for line in lines):
+            return (
+                "opens a quote that takes in the next lines, which look like rows. "
+                'Quote that cell, with "" for each quote in it, or save the file as CSV.'
+            )
+    return ""
 
 
 def find_header(top: list[str], columns: Columns) -> Header | None:

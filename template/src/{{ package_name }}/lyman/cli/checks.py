@@ -9,7 +9,7 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from .ledger import SOURCE, Ledger
+from .ledger import MANAGED, SOURCE, Ledger
 from .project import PACKAGE_DIR, explain
 from .upstream import git, some_of
 
@@ -32,10 +32,17 @@ def files_exist(ledger: Ledger) -> Iterator[str]:
         module = each.path.removesuffix("/__init__.py") + ".py"
         if each.role == "retired" and module in ledger.book["managed"]:
             yield f"{module} is hidden by the old package beside it. Move {each.path} away."
+        package = each.path.removesuffix(".py") + "/__init__.py"
+        yours = each.role == "ejected" or (each.role, each.state) == ("retired", "modified")
+        if yours and each.state != "missing" and package in ledger.book["managed"]:
+            yield f"{each.path} is hidden by the new {package}. Move your changes there."
 
 
 def files_not_ignored(ledger: Ledger) -> Iterator[str]:
     paths = [ledger.file.name, *ledger.book["managed"]]
+    # Your own modules there too, as upstream may add one of the same name.
+    found = (str(file.relative_to(ledger.root)) for file in (ledger.root / MANAGED).rglob("*.py"))
+    paths += sorted({*found} - {*paths})
     if ignored := git(ledger.root, "check-ignore", "--no-index", "--stdin", "-z", paths=paths):
         yield (
             f"Git ignores {some_of(ignored)}, so an update could lose edits there. Remove the "

@@ -1,5 +1,6 @@
 """`lyman replay`: today's circuit on a recorded trace, offline or forked from a round."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -43,10 +44,10 @@ def command(path: Path, number: int | None, from_round: int | None, model: str |
         raise Refusal("--model needs a round to go live from. Add --from-round 1.")
     trace = read_whole(path)
     turns = trace.only(number)
+    if model:
+        os.environ["LYMAN_MODEL"] = model  # which a trace of the fork notes, so that it replays
     with stdout_kept_clean():
         agent = load_agent()
-    if model:
-        agent = agent.replace(model=agent.model.replace(name=model))
     if from_round:
         sys.exit(_fork(agent, trace, turns[-1], from_round))
     sys.exit(_compare(agent, trace, turns))

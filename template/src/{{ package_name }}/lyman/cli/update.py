@@ -43,7 +43,8 @@ def command(options: tuple[str, ...]) -> None:
 
 
 def _check_git(ledger: Ledger) -> None:
-    dirty = git(ledger.root, "status", "--porcelain", "--no-renames", "-z", "--", ".")
+    status = ["status", "--porcelain", "--no-renames", "--untracked-files=normal", "-z"]
+    dirty = git(ledger.root, *status, "--", ".")
     if dirty is None:
         raise Refusal(
             f"An update merges through git, and {ledger.root} is not a git repository. There, run: "

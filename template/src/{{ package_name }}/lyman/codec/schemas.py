@@ -10,6 +10,10 @@ _ONE_OR_MORE = (
     *("items", "prefixItems", "additionalItems", "additionalProperties", "contains"),
     *("propertyNames", "anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
 )
+_AFTER_DRAFT_7 = {
+    *("dependentSchemas", "minContains", "maxContains", "$dynamicRef"),
+    *("unevaluatedItems", "unevaluatedProperties"),
+}
 _BY_NAME = ("properties", "patternProperties", "dependencies")
 
 
@@ -46,6 +50,18 @@ def inline(root: JSON) -> JSON:
         return {**expand(target, (*within, reference)), **own}
 
     return expand(root)
+
+
+def in_draft_7(schema: JSON) -> JSON:
+    """For the validator, which would skip a newer keyword in silence."""
+    if newer := schema.keys() & _AFTER_DRAFT_7:
+        raise TypeError(f"{min(newer)} is not supported")
+    old = _with_children(schema, in_draft_7)
+    if "prefixItems" in old:
+        old |= {"items": old.pop("prefixItems"), "additionalItems": old.get("items", True)}
+    if "dependentRequired" in old:
+        old["dependencies"] = old.get("dependencies", {}) | old.pop("dependentRequired")
+    return old
 
 
 def branches(schema: JSON) -> list[JSON]:

@@ -1,15 +1,16 @@
 """A shape is what a model must write: a JSON Schema, and the way from JSON to a checked value."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import PurePath
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 
-from .json import JSON
+from .json import JSON, encode
 from .repair import repair
-from .schemas import inline, portable
+from .schemas import in_draft_7, inline, portable
 
 
 class Shape:
@@ -20,13 +21,23 @@ class Shape:
 
     def read(self, value: Any) -> Any:
         """`value` repaired, checked and built. Raises ValueError, in words for the model."""
-        return self.build(repair(value, self.exact))
+        try:
+            return self.build(repair(value, self.exact))
+        except ValueError:
+            raise
+        except Exception as error:  # such as an assert in the type's own validator
+            raise ValueError(f"{type(error).__name__}: {error}") from error
 
     @classmethod
     def of_type(cls, kind: Any) -> "Shape":
         """Raises TypeError for a type that JSON cannot describe."""
+        if _has_pydantic_limits(kind, set()):  # which msgspec would ignore
+            if not (pydantic := sys.modules.get("pydantic")):
+                raise TypeError("annotated_types needs pydantic; use msgspec.Meta for limits")
+            adapter = pydantic.TypeAdapter(kind)
+            return cls(inline(adapter.json_schema()), lambda v: adapter.validate_json(encode(v)))
         schema = inline(msgspec.json.schema(kind, schema_hook=_describe))
-        return cls(schema, partial(msgspec.convert, type=kind, dec_hook=_build))
+        return cls(schema, partial(msgspec.convert, type=kind, str_keys=True, dec_hook=_build))
 
     @classmethod
     def of_schema(cls, schema: JSON) -> "Shape":
@@ -35,9 +46,23 @@ class Shape:
 
         schema = inline(schema)
         try:
-            return cls(schema, fastjsonschema.compile(schema, use_default=False))
+            return cls(schema, fastjsonschema.compile(in_draft_7(schema), use_default=False))
         except Exception as error:
-            raise TypeError(f"this is not a valid JSON Schema: {error}") from None
+            raise TypeError(f"this JSON Schema cannot be enforced: {error}") from None
+
+
+def _has_pydantic_limits(kind: Any, seen: set[int]) -> bool:
+    """Whether `kind` uses `Field(ge=1)` or the like anywhere outside a pydantic model."""
+    if id(kind) in seen or hasattr(kind, "model_json_schema"):
+        return False
+    if type(kind).__module__.startswith(("pydantic", "annotated_types")):
+        return True
+    inner = get_args(kind)
+    if isinstance(kind, type):
+        seen.add(id(kind))
+        inner = (*get_type_hints(kind, include_extras=True).values(),)
+    is_theirs = hasattr(kind, "__pydantic_validator__")  # a pydantic dataclass
+    return is_theirs or any(_has_pydantic_limits(each, seen) for each in inner)
 
 
 def _describe(kind: Any) -> JSON:
@@ -50,5 +75,5 @@ def _describe(kind: Any) -> JSON:
 
 def _build(kind: Any, value: Any) -> Any:
     if hasattr(kind, "model_validate_json"):  # from JSON, so that strict models take dates
-        return kind.model_validate_json(msgspec.json.encode(value))
+        return kind.model_validate_json(encode(value))
     return kind(value)

@@ -49,6 +49,11 @@ def calls_in(message: JSON) -> list[JSON]:
     return [{"function": call}] if (call := message.get("function_call")) else []
 
 
+def arguments_in(function: JSON) -> Any:
+    """Missed under its other name, they would leave the tool to run on its defaults."""
+    return function.get("arguments", function.get("parameters"))
+
+
 def _call(raw: JSON) -> JSON:
     function = raw.get("function") or raw
     return {
@@ -56,7 +61,7 @@ def _call(raw: JSON) -> JSON:
         "type": "function",
         "function": {
             "name": str(function.get("name") or "").strip() or "unnamed",
-            "arguments": _arguments(function.get("arguments")),
+            "arguments": _arguments(arguments_in(function)),
         },
         **{name: raw[name] for name in OPAQUE_FIELDS if raw.get(name)},
     }

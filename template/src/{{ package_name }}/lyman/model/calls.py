@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ..codec import JSON, decode, to_text
-from .assembly import OPAQUE_FIELDS
+from .assembly import OPAQUE_FIELDS, arguments_in
 
 
 class _Call:
@@ -22,6 +22,12 @@ class _Call:
             return False
         return True
 
+    def goes_on_with(self, name: str, arguments: str) -> bool:
+        """Whether a fragment that repeats the name has the first arguments, or more of them."""
+        if name != self.name or not arguments:
+            return False
+        return not self.arguments or not (arguments.lstrip().startswith("{") or self.is_complete())
+
     def whole(self) -> JSON:
         function = {"name": self.name, "arguments": "".join(self.arguments)}
         return {"id": self.id, "type": "function", "function": function, **self.opaque}
@@ -38,9 +44,9 @@ class StreamedCalls:
         self._announced = ""
 
     def add(self, fragment: JSON) -> None:
-        function = fragment.get("function") or {}
+        function = fragment.get("function") or fragment
         index, call_id = fragment.get("index"), str(fragment.get("id") or "")
-        name, arguments = function.get("name") or "", function.get("arguments")
+        name, arguments = function.get("name") or "", arguments_in(function)
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else to_text(arguments)
         if self._announced and not name and arguments.lstrip().startswith("{"):
@@ -63,7 +69,7 @@ class StreamedCalls:
             self._known[index, call_id] = self._known[None, call_id] = call
 
     def whole(self) -> list[JSON]:
-        calls = self._all
+        calls = [call for call in self._all if call.name or call.arguments]
         if len({call.index for call in calls if isinstance(call.index, int)}) == len(calls):
             calls = sorted(calls, key=lambda call: call.index)
         return [call.whole() for call in calls]
@@ -75,15 +81,14 @@ class StreamedCalls:
         opens = arguments.lstrip().startswith("{")
         if call is None:  # a new index: a new call, unless the server counts fragments
             call = self._known.get((None, call_id)) if call_id else self._last
-            if name or not call or not arguments or (opens and call.is_complete()):
-                return None
-            return call
-        if not name or not call.name:
-            return call
-        if call_id and call.id and call_id != call.id:
-            # A new id and a name start a call, unless they come in the midst of arguments.
-            midway = name == call.name and arguments and not opens and not call.is_complete()
-            return call if midway else None
+            if call and name:
+                return call if call_id and call.goes_on_with(name, arguments) else None
+            return call if call and arguments and not (opens and call.is_complete()) else None
+        new_id = call_id and call.id and call_id != call.id
+        if not name or not call.name:  # an id may come ahead of its name
+            return None if new_id and not arguments and call.is_complete() else call
+        if new_id:  # some servers give each fragment an id of its own
+            return call if call.goes_on_with(name, arguments) else None
         if name != call.name:  # another tool, unless it is the rest of the name
             whole = call.name in self._tools and call.name + name not in self._tools
             return None if call.arguments or whole else call

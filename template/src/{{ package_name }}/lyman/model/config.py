@@ -49,12 +49,16 @@ class Model(Record, frozen=True):
             params=params,
         )
 
-    def redact(self, text: str) -> str:
-        """`text` without the API key, which some servers quote when they refuse it."""
-        if not (key := self.api_key) or key.lower() in PLACEHOLDER_KEYS:
-            return text
-        whole_word = rf"(?<!\w){re.escape(key)}(?!\w)"  # or a key such as "x" garbles the rest
-        return re.sub(whole_word if len(key) < SHORTEST_KEY else re.escape(key), REDACTED, text)
+
+def redact(text: str, key: str) -> str:
+    """`text` without the API key, which a server may quote and a tool may come across."""
+    if not key or key.lower() in PLACEHOLDER_KEYS:
+        return text
+    pattern = r"\\?".join(map(re.escape, key))  # JSON may have escaped some of it
+    if len(key) < SHORTEST_KEY:  # as a whole word, or a key such as "x" garbles the rest
+        return re.sub(rf"(?<!\w){pattern}(?!\w)", REDACTED, text)
+    clipped = rf"{re.escape(key[:SHORTEST_KEY])}\S{{0,{len(key)}}}…"
+    return re.sub(f"{pattern}|{clipped}", REDACTED, text)
 
 
 def _check_url(base_url: str) -> None:

@@ -8,6 +8,7 @@ from ..codec import decode
 
 DONE = object()
 _FIELDS = (b"data:", b"event:", b"error:", b"id:", b"retry:", b":")
+_HEARTBEATS = (b"ping", b"keepalive", b"keep-alive", b"heartbeat")
 
 
 def sniff(chunks: Iterator[bytes]) -> tuple[bool, Iterable[bytes]]:
@@ -31,11 +32,10 @@ def parse(data: bytes) -> Any:
 def events(chunks: Iterable[bytes]) -> Iterator[Any]:
     """Each event's data, decoded. Errors, however framed, come out as `{"error": …}` or text."""
     data: list[bytes] = []
-    failed, last = False, b":"
+    name = b""
     for line in _lines(chunks):
-        last = line or last
         if line.startswith(b"data:"):
-            if data or failed:
+            if data or name == b"error":
                 data.append(line[5:])
                 continue
             try:  # nearly always the whole event, and some servers leave out the blank line
@@ -43,19 +43,22 @@ def events(chunks: Iterable[bytes]) -> Iterator[Any]:
             except ValueError:
                 if line[5:].strip() == b"[DONE]":
                     yield DONE
-                else:
+                elif name not in _HEARTBEATS:
                     data.append(line[5:])
-        elif not line:
-            if data and (payload := b"\n".join(data).strip()):
-                yield {"error": parse(payload)} if failed else parse(payload)
-            data, failed = [], False
+        elif not line.strip():
+            payload = b"\n".join(data).strip()
+            if name == b"error":
+                yield {"error": parse(payload) or "(no message)"}
+            elif payload:
+                yield parse(payload)
+            data, name = [], b""
         elif line.startswith(b"event:"):
-            failed = line[6:].strip() == b"error"
-        elif line.startswith((b"error:", b"{")):  # llama.cpp's own field, or no field at all
-            data.append(line.removeprefix(b"error:"))
-            failed = line.startswith(b"error:")
-    if not last.startswith((*_FIELDS, b"{")):  # a dying server's last words
-        yield parse(last)
+            name = line[6:].strip()
+        elif line.startswith(b"error:"):  # llama.cpp's own field
+            data.append(line[6:])
+            name = b"error"
+        elif not line.startswith(_FIELDS):  # bare JSON, or a dying server's last words
+            data.append(line)
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ from ..conversation import Conversation
 from ..pipeline import Worker
 from ..pipeline.stages import End, Options, Step
 from .assembly import read_response
-from .config import Model
+from .config import Model, redact
 from .reply import Delta, Failure, Reply
 
 
@@ -41,7 +41,7 @@ class Exchange(Record, frozen=True):
         return self.replace(response=response, reply=read, failure=None)
 
     def with_failure(self, failure: Failure) -> Self:
-        failure = failure.replace(message=self.model.redact(failure.message))
+        failure = failure.replace(message=redact(failure.message, self.model.api_key))
         return self.replace(reply=None, failure=failure)
 
     def tell(self, deltas: Iterable[Delta]) -> None:

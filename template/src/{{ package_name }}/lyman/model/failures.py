@@ -17,6 +17,7 @@ _OVERFLOW = (
     r"|(exceed|overflow|greater than|longer than|larger than).{0,60}context (size|length|window)"
     r"|context (size|length|window).{0,60}(exceed|not enough)|(prompt|input) (is )?too long"
 )
+_WORDS = ("error", "errors", "message", "detail", "msg", "error_msg", "error_message")
 _LOADING = r"loading (the )?model|model (is )?(still |currently )?(loading|being loaded)"
 
 
@@ -25,7 +26,7 @@ def words_of(body: Any) -> str:
     if isinstance(body, list) and body:
         return clip("; ".join(map(words_of, body[:5])), 1000)
     if isinstance(body, dict):
-        for key in ("error", "message", "detail", "msg"):
+        for key in _WORDS:
             if body.get(key) and body[key] is not True:
                 return words_of(body[key])
     return clip(body.strip() if isinstance(body, str) else to_text(body), 1000)
@@ -38,7 +39,7 @@ def failure_in(body: Any) -> Failure | None:
             return classify(body)
         if choices := body.get("choices"):
             return classify(choices[0]) if choices[0].get("error") else None
-        if "choices" in body or not body.keys() & {"message", "detail"}:
+        if body.get("object") != "error" and not any(map(body.get, _WORDS)):
             return None
     return classify(body)
 

@@ -19,10 +19,17 @@ from .send import send
 from .text_calls import is_call_as_text
 from .thinking import thinking_of
 
-_CUT = ("length", "max_tokens", "model_length", "max_output_tokens")
+_CUT = (
+    "length",
+    "max_tokens",
+    "model_length",
+    "max_output_tokens",
+    "model_context_window_exceeded",
+)
 _ABORTED = (
     *("content_filter", "error", "abort", "aborted", "cancelled", "canceled", "timeout"),
     *("insufficient_system_resource", "safety", "recitation", "repetition"),
+    *("network_error", "sensitive", "refusal", "content_filtered", "failed", "incomplete"),
 )
 _CALLED = ("tool_calls", "function_call")
 _PARSE_CALLS = (

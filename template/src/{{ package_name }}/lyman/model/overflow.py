@@ -16,7 +16,8 @@ from .transport import look_up
 # Each match takes at least one token in practically every tokenizer: a word, a number, or four
 # CJK characters. Punctuation and white space, which can pack very tightly, count for nothing.
 _CJK = "\u3040-\u9fff\uac00-\ud7af"
-_PIECE = f"[{_CJK}]{{1,4}}|[^\\W\\d_{_CJK}]+|\\d+"
+# A word runs on through all that is not ASCII, as Python's \w leaves out Indic vowel signs.
+_PIECE = rf"[{_CJK}]{{1,4}}|[^\W\d_{_CJK}][^\s\0-@\[-`{{-~{_CJK}]*|\d+"
 _MARK = "⟦first⟧"
 
 _lengths = Tally(lambda message: len(split_parts(message.get("content"))[1]))

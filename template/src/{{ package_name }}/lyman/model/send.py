@@ -75,6 +75,7 @@ def is_down(model: Model) -> bool:
     """Whether nothing answers at the model's server, or only a proxy does."""
     try:
         with transport.request(transport.impatient(model), "models") as response:
+            b"".join(response.chunks)  # or the connection could not be used again
             return response.status in (502, 503, 504)
     except transport.TransportError:
         return model.base_url != "demo"

@@ -1,6 +1,6 @@
 """Joins streamed deltas into the response that a blocking request would have got."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from ..codec import JSON
@@ -10,6 +10,7 @@ from .events import DONE
 from .failures import failure_in, words_of
 from .reply import Delta, Failure
 from .thinking import INLINE, THINKING_FIELDS, TagSplitter, split_parts
+from .transport import TransportError
 
 
 def join_stream(
@@ -19,9 +20,15 @@ def join_stream(
     message = _Message(tools, tell)
     response: JSON = {}
     reason, done, any_choice = None, False, False
-    for event in events:
+
+    def is_finished() -> bool:
+        return bool(reason)
+
+    for event in _unless_broken_off(events, is_finished):
         if done := event is DONE:
             break
+        if event is None:
+            continue
         try:
             if failure := failure_in(event):
                 return failure
@@ -41,6 +48,15 @@ def join_stream(
         return Failure("The server's stream held no choices.")
     choice = {"index": 0, "message": message.whole(), "finish_reason": reason}
     return {**response, "object": "chat.completion", "choices": [choice]}
+
+
+def _unless_broken_off(events: Iterable[Any], finished: Callable[[], bool]) -> Iterator[Any]:
+    """A connection that drops after the finish reason has lost nothing but the usage."""
+    try:
+        yield from events
+    except TransportError as error:
+        if not (finished() and error.failure.transient):
+            raise
 
 
 class _Message:

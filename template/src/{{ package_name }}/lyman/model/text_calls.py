@@ -9,12 +9,16 @@ from ..codec import JSON, decode
 
 # How the common chat templates open a call.
 OPENER = r"<\|?tool_calls?\|?>|<function_calls?>|\[TOOL_(?:CALLS|REQUEST)\]|<\|python_tag\|>"
-_MARKED = (
-    f"({OPENER}|functools)"  # followed by what looks like a call
-    r"\s{0,99}(\{|\[\s{0,99}\{|<function|<invoke|(call:)?[\w.-]{1,99}\s{0,9}([({[]|<arg|</tool))"
+_MARKED = (  # any such tag, followed by what looks like a call
+    rf"({OPENER}|<[\w|:]{{0,20}}(?i:tool_?call|function_call)[\w|]{{0,20}}>|<tools>)\s{{0,99}}"
+    r"(\{|\[\s{0,99}\{|<function|<invoke|<\|tool|\0\s*</"
+    r"|\[?(call:)?[\w.-]{1,99}\s{0,9}([({[]|<arg|</tool))"
     r"|\A\s*<tool_call>\s*\Z|<function=[\w.-]{1,99}>|<｜tool▁calls?▁begin｜>|\bto=functions\."
+    r"|\bfunctools\[\s*\{"
 )
 _SIGNS = ("<", "[TOOL_", "functools[", "to=functions.")
+_JSON_START = r"""\{\s*["']name["']:\s*["']([\w.-]+)["'],\s*["'](?:arguments|parameters)["']"""
+_PYTHONIC = r"(?s)(?:\[|print\()?([\w.-]+)\((?:\w+=.*|\{.*|[^()]*)\)[\])]?"
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
 
@@ -27,28 +31,37 @@ def unfenced(text: str) -> str:
 
 
 def is_call_as_text(content: str, tools: Collection[str]) -> bool:
-    """Marked calls count anywhere outside code. Bare ones must be the whole reply."""
+    """Marked calls count anywhere outside code. Bare ones must be the reply, or end it."""
     text = unfenced(content)
-    if any(sign in text for sign in _SIGNS):
-        prose = "\0".join(re.split("`+", text)[::2])
-        if re.search(_MARKED, prose):
-            return True
     if text.startswith(("{", "[")):
         for document in (text, text.partition("\n")[0]):  # several calls may come one to a line
             with suppress(ValueError):
                 # A model that was offered tools and invents another has still not answered.
-                return any(
-                    call["name"] in tools or bool(tools and '"arguments"' in document)
-                    for call in calls_in_json(decode(document))
-                )
-    pythonic = re.fullmatch(r"\[?([\w.-]+)\((?:\w+=.*|\{.*)?\)\]?", text, re.DOTALL)
-    return (pythonic[1] if pythonic else name_of_broken_call(text)) in tools
+                invents = bool(tools and '"arguments"' in document)
+                calls = any(c["name"] in tools or invents for c in calls_in_json(decode(document)))
+                if calls or document is text:
+                    return calls
+    if any(sign in text for sign in _SIGNS):
+        prose = "\0".join(re.split("`+", text)[::2])
+        if re.search(_MARKED, prose):
+            return True
+    pythonic = re.fullmatch(_PYTHONIC, text)
+    return (pythonic[1] if pythonic else name_of_broken_call(text) or _last_words(text)) in tools
 
 
 def name_of_broken_call(text: str) -> str | None:
     """The tool's name, if `text` at least starts as a call in JSON."""
-    start = re.match(r'\[?\s*\{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)"', text)
+    start = re.match(rf"\[?\s*{_JSON_START}", text)
     return start[1] if start else None
+
+
+def _last_words(text: str) -> str | None:
+    """The tool's name, if `text` ends with a call in JSON, as in "Let me look. {…}"."""
+    text = text.removesuffix("```").rstrip()
+    if text.endswith("}") and (starts := [*re.finditer(_JSON_START, text)]):
+        with suppress(ValueError):
+            return str(decode(text[starts[-1].start() :])["name"])
+    return None
 
 
 def calls_in_json(value: Any) -> list[JSON]:

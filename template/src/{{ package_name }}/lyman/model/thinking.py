@@ -15,11 +15,17 @@ THINKING_FIELDS = ("reasoning_content", "reasoning", INLINE)
 _TAGS = {
     "<think>": "</think>",
     "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<seed:think>": "</seed:think>",
+    "◁think▷": "◁/think▷",
     "[THINK]": "[/THINK]",
     "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|end|><|start|>assistant<|channel|>final<|message|>",
 }
-_SPELLINGS = [*_TAGS, *(end + blank for end in _TAGS.values() for blank in ("\n\n", ""))]
+_SPELLINGS = [*_TAGS, *(end + blank for end in _TAGS.values() for blank in ("\n\n", "\n", ""))]
 _ANY_TAG = re.compile("|".join(map(re.escape, _SPELLINGS)))
+_TAG_MARK = re.compile(r"[<\[◁]")
+_LONGEST = max(map(len, _SPELLINGS))
 _TAG_STARTS = {tag[:n] for tag in _SPELLINGS for n in range(1, len(tag))}
 
 
@@ -70,8 +76,10 @@ class TagSplitter:
 
     def feed(self, fragment: str, last: bool = False) -> Iterator[Delta]:
         text, self._held = self._held + fragment, ""
-        if not last and (tail := text[max(text.rfind("<"), text.rfind("[")) :]) in _TAG_STARTS:
-            text, self._held = text[: -len(tail)], tail
+        for start in () if last else _TAG_MARK.finditer(text, max(0, len(text) - _LONGEST)):
+            if (tail := text[start.start() :]) in _TAG_STARTS:
+                text, self._held = text[: start.start()], tail
+                break
         at = 0
         for tag in _ANY_TAG.finditer(text):
             yield from self._text(text[at : tag.start()])
@@ -105,8 +113,15 @@ class TagSplitter:
 
 def _is_quoted(before: str, closing_tag: str) -> bool:
     """Whether a lone closing tag stands in code, in quotes or in the midst of a sentence."""
-    if before.count("```") % 2 or before.rpartition("\n")[2].count("`") % 2:
+    if len(re.findall(r"(?m)^ *```", before)) % 2:
         return True
-    if closing_tag.endswith("\n\n") or before.rstrip(" ").endswith((".", "!", "?", "。")):
+    if closing_tag.endswith("\n\n") or before.endswith("\n"):
         return False
-    return before[-1] in " \t\"'(“‘"
+    if before.rpartition("\n")[2].count("`") % 2:
+        return True
+    if before.rstrip(" ").endswith((".", "!", "?", "。", "！", "？")):
+        return False
+    # A model runs its last word straight into the tag. A writer sets the tag off.
+    if closing_tag.endswith("\n"):
+        return before[-1] in " \t\"'(“‘"
+    return not (before[-1].isascii() and before[-1].isalnum())

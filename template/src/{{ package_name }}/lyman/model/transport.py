@@ -34,21 +34,24 @@ class TransportError(Exception):
 
 
 class Response:
-    def __init__(self, response: httpx.Response) -> None:
+    def __init__(self, response: httpx.Response, model: Model) -> None:
         self._response = response
         self.status = response.status_code
         self.headers = response.headers
-        self.chunks = self._read()
+        self.chunks = self._read(model)
 
-    def _read(self) -> Iterator[bytes]:
+    def _read(self, model: Model) -> Iterator[bytes]:
         size = 0
-        for chunk in self._response.stream:  # type: ignore[union-attr]
-            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                raise TransportError(
-                    f"The reply went past {MAX_REPLY_BYTES >> 20} MiB and was cut off. "
-                    'If the model is looping, set "max_tokens" in settings.py.'
-                )
-            yield chunk
+        try:
+            for chunk in self._response.stream:  # type: ignore[union-attr]
+                if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                    raise TransportError(
+                        f"The reply went past {MAX_REPLY_BYTES >> 20} MiB and was cut off. "
+                        'If the model is looping, set "max_tokens" in settings.py.'
+                    )
+                yield chunk
+        except httpx.TransportError as error:
+            raise _explain(error, model) from error
 
     def drain(self) -> None:
         """Read the end of a finished stream, without which its connection cannot be reused."""
@@ -61,7 +64,7 @@ class Response:
         timer = Timer(0.5, hang_up)
         timer.start()
         try:
-            with suppress(httpx.TransportError):
+            with suppress(TransportError):
                 for _ in self.chunks:
                     pass
         finally:
@@ -98,7 +101,7 @@ def request(model: Model, path: str, body: JSON | None = None) -> Iterator[Respo
             )
         )
         try:
-            yield Response(response)
+            yield Response(response, model)
         finally:
             response.close()
     except httpx.TransportError as error:

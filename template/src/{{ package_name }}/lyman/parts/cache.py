@@ -18,6 +18,7 @@ from ..model import Exchange
 from ..model.gang import preview
 from ..model.request import without_streaming
 from ..model.retry import Send
+from ..trace.secrets import Secrets
 from ..turn import finish_if_done
 
 FORMAT = 1
@@ -54,7 +55,7 @@ def cached(path: str | PathLike[str]) -> Callable[[Exchange, Send], Exchange]:
             return exchange.with_response(decode(response))
         started = monotonic()
         sent = send(exchange)
-        if _is_sound(sent):
+        if _is_sound(sent) and not _quotes_a_key(sent):
             row = key, to_text(sent.response), monotonic() - started
             database.query("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", *row)
         return sent
@@ -85,3 +86,7 @@ def _is_sound(sent: Exchange) -> bool:
     # Where no tools went in the request, a call as text is how the model was asked to call.
     by_design = outcome == "unparsed_call" and not sent.tool_names
     return by_design or outcome in (None, "answered", "runaway")
+
+
+def _quotes_a_key(sent: Exchange) -> bool:
+    return Secrets(sent.model.api_key).encode(sent.response) != encode(sent.response)

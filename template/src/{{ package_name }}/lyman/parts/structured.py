@@ -67,10 +67,11 @@ def structured_output(kind: Any, *, repairs: int = 2) -> Splice:
 
 
 def value_of(turn: Conversation, kind: type[T]) -> T:
-    """`turn.value`, which is plain JSON, as an instance of `kind`."""
+    """The turn's value as an instance of `kind`, where `turn.value` is plain JSON."""
     if turn.outcome != "answered":
         raise ValueError(f"The turn has no value, as it ended as {turn.outcome}: {turn.error}")
-    value: T = Shape.of_type(kind).build(decode(encode(turn.value)))
+    # From the reply, as a type's validators may not take their own output.
+    value: T = Shape.of_type(kind).read(_json_in(turn.messages[-1]["content"]))
     return value
 
 
@@ -103,7 +104,9 @@ def _json_in(text: str) -> Any:
     try:
         return decode(text)
     except ValueError as error:
-        fenced = text.partition("```")[2].rpartition("```")[0]
-        if not fenced:
+        words, _, rest = text.partition("```")
+        fenced, _, after = rest.rpartition("```")
+        in_a_sentence = words.rpartition("\n")[2].strip() and after.partition("\n")[0].strip()
+        if not fenced or in_a_sentence:
             raise ValueError(f"it is not JSON ({error})") from None
     return decode(re.sub(r"\A[A-Za-z]\w*(?=\s*[^\w\s]|\s+\w)", "", fenced))

@@ -1,6 +1,5 @@
 """Sub-agents: another agent, with its own circuit, model and tools, as one tool of this one."""
 
-import math
 from collections.abc import Awaitable
 from contextvars import ContextVar
 from threading import Event
@@ -34,7 +33,7 @@ def as_tool(agent: Agent, **options: Unpack[ToolOptions]) -> Tool:
         return _answer(runner, fresh.with_user_message(task))
 
     # Its own rounds and timeouts bound it, and on a local model they take many minutes.
-    options.setdefault("timeout", math.inf)
+    options.setdefault("timeout", None)
     return Tool(delegate, **options)
 
 

@@ -64,6 +64,9 @@ class Pipeline(Spliceable, Generic[Out]):
     def _next(self, flush: bool) -> Any:
         try:
             run = self._run = self._run or Run(self.stages[1:], self.policy)
+            for item in self._ready:  # an End left by an earlier call says nothing of a queue
+                if type(item) is not End or not _is_queue(self.stages[0].fn):
+                    return item
             while True:
                 for item in self._ready:
                     return item

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from ..codec import JSON
+from ..conversation import Conversation
 from ..errors import SetupError
 from ..model import Exchange, Failure, Reply
 from ..model.request import without_streaming
@@ -70,8 +71,13 @@ class Player:
         )
         # Whatever else `execute` may be today, offline it gets no call.
         if self._live_from is None:
-            circuit = circuit.wrap("execute", _unless_call, every=True)
-        return circuit
+            return circuit.wrap("execute", _unless_call, every=True)
+        return circuit.before("chat_completion", relay_worker(self.going_live), every=True)
+
+    def going_live(self, conversation: Conversation) -> Conversation:
+        """Forgets which model gave the last reply, or a fallback would stay with that one."""
+        first = conversation.rounds + 1 == self._live_from
+        return conversation.replace(model=None) if first else conversation
 
     def retry(self, exchange: Exchange, run: Send) -> Exchange:
         """Gives the recorded result, after running any workers that stand just before `send`."""

@@ -1,5 +1,6 @@
 """What every shell does as a command: UTF-8 text, plain messages and exit codes."""
 
+import errno
 import gc
 import io
 import logging
@@ -11,7 +12,9 @@ from functools import wraps
 from typing import NoReturn
 
 from ..conversation import Conversation
+from ..environment import setting
 from ..errors import SetupError
+from ..model.config import redact
 from ..text import printable, say
 
 USAGE = 2
@@ -24,8 +27,9 @@ def exit_code(turn: Conversation) -> int:
 
 class PrintableFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
+        text = redact(super().format(record), setting("LYMAN_API_KEY"))
         # Later lines are indented, so that quoted text cannot pose as a record of its own.
-        return printable(super().format(record)).replace("\n", "\n  ")
+        return printable(text).replace("\n", "\n  ")
 
 
 def log_to_stderr(layout: str) -> None:
@@ -68,8 +72,19 @@ def command(main: Callable[[], int | None]) -> Callable[[], NoReturn]:
         except KeyboardInterrupt:
             code = INTERRUPTED
         except BrokenPipeError:  # as in `my-agent … | head -1`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _drop_stdout()
             code = 141
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            _drop_stdout()
+            say(f"error: {error.strerror}.")
+            code = 1
         sys.exit(code)
 
     return run
+
+
+def _drop_stdout() -> None:
+    """Or Python would try it once more as it exits, and print a traceback."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -49,6 +49,8 @@ def run_event(runner: Runner, text: str, event_id: str) -> Conversation:
     except BaseException as error:  # such as sys.exit() in a worker, which a runner lets through
         log.exception("[%s] The turn raised an exception.", label)
         turn = turn.finish("error", f"{type(error).__name__}: {error}")
+    if turn.model and turn.model != runner.agent.model.name:
+        log.warning("[%s] fell back to %s", label, one_line(turn.model))
     level = INFO if turn.outcome == "answered" else WARNING
     said = one_line(turn.answer) if turn.answer else one_line(turn.error or "", 1000)
     log.log(level, "[%s] %s in %.2f s: %s", label, turn.outcome, monotonic() - started, said)

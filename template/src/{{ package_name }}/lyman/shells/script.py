@@ -1,5 +1,6 @@
 """The script's ends: its arguments and stdin in, the answer and an exit code out."""
 
+import errno
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -31,7 +32,12 @@ def parse_arguments(description: str | None) -> Namespace:
     parser.add_argument("--session", metavar="NAME", help="go on with this saved conversation")
     parser.add_argument("--json", action="store_true", help="print the whole turn as one object")
     parser.add_argument("-v", "--verbose", action="store_true", help="show each round on stderr")
-    return parser.parse_intermixed_args()
+    # Python 3.11 reads options even after "--", if they may be intermixed.
+    words = sys.argv[1:]
+    end = words.index("--") if "--" in words else len(words)
+    options = parser.parse_intermixed_args(words[:end])
+    options.task = [*options.task, *words[end + 1 :]]
+    return options
 
 
 def read_task(words: list[str]) -> str:
@@ -48,7 +54,12 @@ def _read_stdin() -> bytes:
     notice = Timer(PATIENCE, say, ["Waiting for stdin. If none is coming, add </dev/null."])
     notice.start()
     try:
+        os.set_blocking(0, True)  # or a slow producer would seem to have finished
         first = sys.stdin.buffer.read(1)
+    except OSError as error:
+        if error.errno != errno.EBADF:  # which is how nohup leaves it
+            raise SetupError(f"Cannot read stdin: {error.strerror}.") from None
+        first = b""
     finally:
         notice.cancel()
     data = first and first + sys.stdin.buffer.read(MAX_STDIN_BYTES)

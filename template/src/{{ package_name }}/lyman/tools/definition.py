@@ -1,5 +1,6 @@
 """`@tool` turns a typed function into something that a model can call."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -28,7 +29,7 @@ class ToolOptions(TypedDict, total=False):
     parameters: JSON  # a hand-written JSON Schema, in place of the type hints
     confirm: bool  # run only once someone has approved the call
     alone: bool  # never beside another call of its round, and in order: for writes
-    timeout: float  # in seconds
+    timeout: float | None  # in seconds
     max_result: int  # in characters; the model is told when a result was cut
 
 
@@ -43,7 +44,7 @@ class Tool(Immutable):
         self.description = options.get("description") or description_of(fn)
         self.confirm = options.get("confirm", False)
         self.alone = options.get("alone", False)
-        self.timeout = options.get("timeout", 120.0)
+        self.timeout = options.get("timeout", 120.0) or math.inf
         self.max_result = options.get("max_result", 20_000)
         self._parameters = options.get("parameters")
 

@@ -1,7 +1,7 @@
 """Runs the calls of a round side by side, each on a thread of its own."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from inspect import isawaitable
 from logging import getLogger
 from threading import TIMEOUT_MAX, Lock
@@ -11,7 +11,7 @@ from traceback import format_exc
 from ..codec import to_text
 from . import threads
 from .call import Call, approve, running_call
-from .definition import ToolError
+from .definition import Tool, ToolError
 
 MAX_AT_ONCE = 32
 
@@ -71,17 +71,27 @@ class _Job:
     def wait(self, overdue: list["_Job"]) -> Call:
         if self._running is None:
             return self.call
-        timeout = self.call.tool.timeout
-        left = self._started + timeout - monotonic()
-        self._running.acquire(timeout=min(max(left, 0), TIMEOUT_MAX))
+        self._running.acquire(timeout=self._time_left())
         if (call := self.call).result is not None:
             return call
         self.cancel()
         overdue.append(self)
-        return call.replace(seconds=monotonic() - self._started).with_error(
-            f"{call.name} timed out after {timeout:g} seconds, and may or may not have taken "
-            "effect. Ask it for less, or go on without it."
-        )
+        return call.replace(seconds=monotonic() - self._started).with_error(_timed_out(call.tool))
+
+    def _time_left(self) -> float:
+        return min(max(self._started + self.call.tool.timeout - monotonic(), 0), TIMEOUT_MAX)
+
+    def _awaited(self, awaitable: Awaitable[object]) -> object:
+        from .portal import start_awaiting
+
+        future = start_awaiting(awaitable)
+        self.cancel = future.cancel
+        try:  # timed here too, as `wait` may still be busy with an earlier call
+            settled = future.result(self._time_left())
+        except TimeoutError:
+            future.cancel()
+            raise ToolError(_timed_out(self.call.tool)) from None
+        return settled()
 
     def _work(self) -> None:
         call, tool = self.call, self.call.tool
@@ -89,11 +99,9 @@ class _Job:
         try:
             value = tool.fn(**self._arguments)
             if isawaitable(value):
-                from .portal import start_awaiting
-
-                future = start_awaiting(value)
-                self.cancel = future.cancel
-                value = future.result()()
+                value = self._awaited(value)
+            if isinstance(value, Iterator):  # a generator does its work, and fails, only now
+                value = list(value)
             done = call.with_result(_cut(_as_text(value), tool.max_result))
         except ToolError as error:
             done = call.with_error(_cut(str(error), tool.max_result))
@@ -104,6 +112,13 @@ class _Job:
             done = call.with_error(f"{tool.name} failed with {problem}\n{advice}")
             done = done.replace(traceback=format_exc())
         self.call = done.replace(seconds=monotonic() - self._started)
+
+
+def _timed_out(tool: Tool) -> str:
+    return (
+        f"{tool.name} timed out after {tool.timeout:g} seconds, and may or may not have taken "
+        "effect. Ask it for less, or go on without it."
+    )
 
 
 def _as_text(value: object) -> str:

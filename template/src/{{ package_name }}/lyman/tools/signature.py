@@ -35,6 +35,8 @@ def _explanation(docstring: str, name: str) -> str:
 def parameters_of(fn: Callable[..., Any]) -> Shape:
     """The shape of `fn`'s keyword arguments. Raises TypeError for one that JSON cannot carry."""
     plain = getattr(fn, "func", fn)  # a functools.partial hides what it has already been given
+    if inspect.isasyncgenfunction(plain):
+        raise TypeError("it is an async generator, and must return its result")
     hints = _hints(plain if inspect.isroutine(plain) else type(plain).__call__)
     shapes: dict[str, Shape] = {}
     schema: JSON = {"type": "object", "properties": {}, "required": []}
@@ -46,6 +48,8 @@ def parameters_of(fn: Callable[..., Any]) -> Shape:
                 raise TypeError("the model can only pass arguments by name")
             if name not in hints:
                 raise TypeError("it has no type hint")
+            if type(parameter.default).__name__ == "FieldInfo":
+                raise TypeError("pydantic's Field is no default; write Annotated[T, Field(…)]")
             shapes[name] = Shape.of_type(hint := hints[name])
         except (TypeError, NameError) as error:
             raise TypeError(f"parameter {name!r} is not supported: {error}") from None

@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from ...bulk.parallel import MAX_JOBS
-from ...codec import JSON, encode
+from ...codec import JSON, decode, encode
 from ...shells.command import INTERRUPTED, stdout_kept_clean
 from ...text import say
+from ...trace.secrets import Secrets
 from ..pages import write_page
 from ..project import Refusal, load_agent
 from .cases import load_cases, load_scorer
@@ -87,7 +88,8 @@ def command(
             runs = [run_variant(variant, cases, repeat, jobs) for variant in variants]
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
-    report = build_report(cases, variants, runs)
+    secrets = Secrets(variants[0].runner.agent.model.api_key)
+    report = decode(secrets.encode(build_report(cases, variants, runs)))
     click.echo(encode(report) if json == STDOUT else "\n".join(report_lines(report)).encode())
     if json and json != STDOUT:
         _save_json(json, report)

@@ -19,11 +19,11 @@ _NOT_JSON = object()
 
 
 def equals(cell: Any) -> Check:
-    wanted = _plain(as_text(_single(cell)))
+    wanted = _plain(as_text(_single(cell))).strip()
     value = _json_in(wanted)
 
     def check(turn: Conversation) -> str:
-        answer = _plain(turn.answer or "")
+        answer = _plain(turn.answer or "").strip()
         # Text stays text, as 1.10 is not 1.1, but the layout of an object is of no account.
         if answer == wanted or turn.value == wanted:
             return ""
@@ -55,7 +55,7 @@ def regex(cell: Any) -> Check:
         raise ValueError(f"is not a regular expression ({error})") from None
 
     def check(turn: Conversation) -> str:
-        answer = _plain(turn.answer or "")
+        answer = normalize("NFC", turn.answer or "").replace("\r\n", "\n").strip()
         missed = [pattern.pattern for pattern in patterns if not pattern.search(answer)]
         return "; ".join(f"does not match {_quoted(pattern)}" for pattern in missed)
 
@@ -122,7 +122,7 @@ def _json_in(text: str) -> Any:
 
 def _plain(text: str) -> str:
     """Without the differences that nobody can see."""
-    return normalize("NFC", text).replace("\r\n", "\n").replace("\xa0", " ").strip()
+    return normalize("NFC", text).replace("\r\n", "\n").replace("\xa0", " ")
 
 
 def _single(cell: Any) -> Any:

@@ -79,7 +79,7 @@ def run_variant(variant: Variant, cases: list[Case], repeats: int, jobs: int) ->
     def run(job: tuple[int, int]) -> Trial:
         return _trial(variant, cases[job[0]], job[1])
 
-    outage, done = Outage(variant.runner.agent.model), {}
+    outage, done = Outage(variant.runner.agent), {}
     planned = outage.until_down(product(range(len(cases)), range(repeats)))
     with Progress(len(cases) * repeats, variant.name) as progress:
         for job, trial in in_parallel(run, planned, jobs):

@@ -33,8 +33,8 @@ def with_summary(
     if new := dropped[stored["messages"] :]:
         exchange.tell([Delta("notice", "Summarising the oldest turns.")])
         sent = send(_request(exchange, text, new, window, size))
-        if sent.reply:
-            text = shortened(sent.reply.message["content"].strip(), size) or text
+        if sent.reply and (written := sent.reply.message["content"].strip()):
+            text = shortened(written, size)
             stored = {"messages": len(dropped), "check": _check(dropped, len(dropped))}
             conversation = exchange.conversation.with_data(
                 summary_of_history=stored | {"text": text}

@@ -8,14 +8,13 @@ from typing import NamedTuple
 from ...codec import JSON
 from ...environment import setting
 from ...errors import SetupError
-from ...model import Model
-from ...runner import Runner
+from ...runner import Agent, Runner
 from ...turn import result_of
 
 
 class Answerer(NamedTuple):
     answer: Callable[[str, str], JSON]  # from an item's text and event id to its result
-    model: Model | None  # None where each worker has a server of its own
+    agent: Agent | None  # None where each worker has a server of its own
 
 
 def this_process(runner: Runner) -> Answerer:
@@ -23,7 +22,7 @@ def this_process(runner: Runner) -> Answerer:
         conversation = runner.agent.new_conversation().with_data(event_id=event_id)
         return result_of(runner.run(conversation.with_user_message(text)))
 
-    return Answerer(answer, runner.agent.model)
+    return Answerer(answer, runner.agent)
 
 
 def celery_workers() -> Answerer | None:

@@ -64,7 +64,7 @@ def run_batch(options: Namespace, answerer: Answerer) -> int:
 
 def _resume(items: Items, results: Results, answerer: Answerer, jobs: int) -> int:
     results.tidy(items)
-    earlier, outage = len(results.answered), Outage(answerer.model)
+    earlier, outage = len(results.answered), Outage(answerer.agent)
     failures: Counter[str] = Counter()
     left = outage.until_down(item for item in items if item.event_id not in results.answered)
     interrupted = False
@@ -79,7 +79,7 @@ def _resume(items: Items, results: Results, answerer: Answerer, jobs: int) -> in
                     if failures.total() <= FAILURES_SHOWN:
                         progress.tell(f"{item.id}: {outcome}: {result['error']}")
                 # With no server to ask, items that failed before must not stop every rerun.
-                if not item.problem and (answerer.model or not failed_before):
+                if not item.problem and (answerer.agent or not failed_before):
                     outage.note(outcome, result["error"])
     except KeyboardInterrupt:
         interrupted = True
