@@ -91,7 +91,7 @@ def test_the_command_forks_with_todays_prompt_and_another_model(project, server,
     _, old, new = server.requests
     assert new["model"] == "big" and new["messages"][0]["content"] == "You are a pirate."
     assert new["messages"][1:] == old["messages"][1:]
-    assert project.lyman("replay", forked).returncode == 0
+    assert project.lyman("replay", forked, LYMAN_MODEL="").returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_add_plants_an_extra_without_upgrading_and_updates_then_manage_it(site):
 
     said = site.ok("add", "daemon", "src/my_agent/lyman/parts/mcp")
 
-    assert "uv add 'mcp>=2'" in said
+    assert "uv add 'mcp>=2.4'" in said
     assert site.answers()["_commit"] == "v1.0.0"
     assert "upstream" not in site.read("lyman/sample/pristine.py")
     assert site.read("agent.py").endswith("# not committed\n")

@@ -107,7 +107,7 @@ def test_ticking_at_the_prompt_plants_and_unticking_deletes_nothing(site):
     said = site.update("v3.0.0", "-d", "extras=[mcp]")
 
     assert site.has("daemon.py") and site.read("lyman/shells/tcp.py").endswith("# mine\n")
-    assert site.has("lyman/parts/mcp") and "uv add 'mcp>=2'" in said
+    assert site.has("lyman/parts/mcp") and "uv add 'mcp>=2.4'" in said
     assert "pyproject.toml" not in site.status()
 
     for name in ("daemon.py", "lyman/shells/tcp.py"):

@@ -26,7 +26,10 @@ To call a tool, reply in exactly this form, and write nothing after it:
 <tool_call>{{"name": "the_tool", "arguments": {{"parameter": "value"}}}}</tool_call>
 Its result will come back in <tool_response>. When you need no more tools, answer in plain words."""
 
-_GO_ON = "\nUse this to go on with my request."  # or a small model repeats the result, tags and all
+# Without this, a small model repeats its call, or the result with its tags.
+_GO_ON = (
+    "\nThat is the result. Tell me the answer in plain words, or call another tool if you must."
+)
 
 _UNREAD = Failure(
     "The model wrote a tool call or result in a form or a place that text_tools does not "
