@@ -1,5 +1,13 @@
 import job
-from smolagents import ChatMessageStreamDelta, LogLevel, OpenAIModel, ToolCallingAgent, tool
+from rich.console import Console
+from smolagents import (
+    AgentLogger,
+    ChatMessageStreamDelta,
+    LogLevel,
+    OpenAIModel,
+    ToolCallingAgent,
+    tool,
+)
 
 model = OpenAIModel(job.MODEL, api_base=job.URL, api_key="none")
 tools = [tool(job.work)]
@@ -10,7 +18,7 @@ def ask():
         tools,
         model,
         max_steps=job.MAX_ROUNDS,
-        verbosity_level=LogLevel.OFF,
+        logger=AgentLogger(LogLevel.OFF, Console(quiet=True)),  # or a stream is drawn twice
         stream_outputs=job.STREAM,
     )
     if not job.STREAM:
