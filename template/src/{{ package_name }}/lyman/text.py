@@ -9,6 +9,8 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 def printable(text: str) -> str:
     """`text` with control characters spelled out. Safe on any fragment of a stream."""
+    if text.isprintable():
+        return text
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
 
 

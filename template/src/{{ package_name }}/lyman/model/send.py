@@ -1,6 +1,5 @@
 """The default `send` worker: one request to an OpenAI-compatible server."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from time import time
@@ -24,11 +23,11 @@ def send(exchange: Exchange) -> Exchange:
         return exchange.with_response(demo_response(exchange.body))
     shown = False
 
-    def tell(deltas: Iterable[Delta]) -> None:
+    def tell(deltas: list[Delta]) -> None:
         nonlocal shown
-        for delta in deltas:
+        if deltas:
             shown = True
-            exchange.tell([delta])
+            exchange.tell(deltas)
 
     try:
         with transport.request(exchange.model, "chat/completions", exchange.body) as response:

@@ -14,7 +14,7 @@ from .transport import TransportError
 
 
 def join_stream(
-    events: Iterable[Any], tools: Collection[str], tell: Callable[[Iterable[Delta]], None] | None
+    events: Iterable[Any], tools: Collection[str], tell: Callable[[list[Delta]], None] | None
 ) -> JSON | Failure:
     """Reads up to `[DONE]`. Meanwhile `tell`, if any, gets the text and the thinking."""
     message = _Message(tools, tell)
@@ -60,9 +60,7 @@ def _unless_broken_off(events: Iterable[Any], finished: Callable[[], bool]) -> I
 
 
 class _Message:
-    def __init__(
-        self, tools: Collection[str], tell: Callable[[Iterable[Delta]], None] | None
-    ) -> None:
+    def __init__(self, tools: Collection[str], tell: Callable[[list[Delta]], None] | None) -> None:
         self._tell = tell
         self._tags = TagSplitter()
         self._texts: dict[str, list[str]] = {

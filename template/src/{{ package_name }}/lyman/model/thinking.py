@@ -74,8 +74,14 @@ class TagSplitter:
         self._tagged = False  # a tag has been seen, so a closing one is no longer lone
         self._answering = False
 
-    def feed(self, fragment: str, last: bool = False) -> Iterator[Delta]:
+    def feed(self, fragment: str, last: bool = False) -> list[Delta]:
         text, self._held = self._held + fragment, ""
+        if text and self._answering and not _TAG_MARK.search(text):  # nearly every fragment
+            self._before.append(text)
+            return [Delta("text", text)]
+        return [*self._split(text, last)]
+
+    def _split(self, text: str, last: bool) -> Iterator[Delta]:
         for start in () if last else _TAG_MARK.finditer(text, max(0, len(text) - _LONGEST)):
             if (tail := text[start.start() :]) in _TAG_STARTS:
                 text, self._held = text[: start.start()], tail

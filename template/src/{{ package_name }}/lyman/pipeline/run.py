@@ -99,11 +99,13 @@ def _one_at_a_time(row: Step) -> Step:
 
 def guarded(fn: Callable[..., Any], name: str, policy: Policy) -> Callable[..., Any]:
     """`fn`, given its arguments under `policy`, with the worker's name on what it raises."""
-    hand = HANDOFFS[policy]
+    hand, shared = HANDOFFS[policy], policy == "shared"
 
     def call(item: Any, *more: Any) -> Any:
         try:
-            return fn(hand(item), *map(hand, more)) if more else fn(hand(item))
+            if more:
+                return fn(hand(item), *map(hand, more))
+            return fn(item if shared else hand(item))
         except StopIteration as error:  # as in a generator, or it would pass for the end
             raise blame(RuntimeError("The worker raised StopIteration."), name) from error
         except Exception as error:
