@@ -1,7 +1,8 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -187,6 +188,13 @@ def test_no_answer_is_crossed_among_many_clients(start):
     with ThreadPoolExecutor(16) as clients:
         answers = clients.map(lambda n: hook.post(str(n)).json()["answer"], range(200))
     assert list(answers) == [f"re: {n}" for n in range(200)]
+
+
+def test_a_client_that_sends_everything_before_it_reads_gets_its_413(project):
+    with Webhook(project) as hook, closing(HTTPConnection("127.0.0.1", hook.port)) as client:
+        headers = {"Content-Type": "application/json", "Connection": "close"}  # as urllib does
+        client.request("POST", "/events", b" " * 8_000_000, headers)
+        assert client.getresponse().status == 413
 
 
 @pytest.mark.live

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from contextlib import suppress
 from hmac import compare_digest
 from ipaddress import ip_address
 from typing import Any
@@ -13,6 +14,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ..codec import JSON, decode, encode
@@ -21,7 +23,7 @@ from ..errors import SetupError
 from ..text import one_line
 from ..turn import result_of
 from .events import Refused, checked_input, log
-from .network import BACKLOG, MAX_EVENT_BYTES, Patience, address, listen, text_of, where
+from .network import BACKLOG, GRACE, MAX_EVENT_BYTES, Patience, address, listen, text_of, where
 from .serving import Events
 
 _SHAPE = 'Send {"input": "your text"}.'
@@ -65,7 +67,25 @@ def _application(events: Events, patience: Patience, token: str) -> Starlette:
 
 
 def _json(body: JSON, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(encode(body), status, headers, "application/json")
+    kind = _Lingering if status == 413 else Response
+    return kind(encode(body), status, headers, "application/json")
+
+
+class _Lingering(Response):
+    """Goes out at once, and then discards input for a moment.
+
+    Many clients read only once they have sent everything, and would see just a broken pipe.
+    """
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start", **start})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GRACE):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})
 
 
 def _check_sender(headers: Headers, token: str) -> None:
