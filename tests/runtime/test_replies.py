@@ -185,6 +185,7 @@ TEXT = event({"content": "Pa"})
         TEXT + 'data: {"error":\ndata: "out of memory"}\n\n',
         TEXT + "data: out of memory\n\ndata: [DONE]\n\n",
         TEXT + "out of memory\n",
+        TEXT + "panic: out of memory\n",
         TEXT + "out of memory\n\ndata: [DONE]\n\n",
         TEXT + '{\n  "error": "out of memory"\n}\n',
         TEXT + 'data: {"errors": [{"message": "out of memory"}]}\n\ndata: [DONE]\n\n',
@@ -324,7 +325,9 @@ def test_a_runaway_says_whether_the_model_is_repeating_itself(server, second, re
     assert (turn.outcome, "They repeat" in turn.error) == ("runaway", repeats)
 
 
-@pytest.mark.parametrize("noise", ["event: ping\ndata: 09:00\n\n", "data: null\n\n", ": hi\n\n"])
+@pytest.mark.parametrize(
+    "noise", ["event: ping\ndata: 09:00\n\n", "data: null\n\n", ": hi\n\n", "seq: 7\n"]
+)
 def test_heartbeats_are_no_part_of_a_reply(server, noise):
     turn, _ = ask(server, Raw(TEXT + noise + TEXT + event(finish="stop")), stream=True)
     assert turn.answer == "PaPa"

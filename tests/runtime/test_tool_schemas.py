@@ -242,7 +242,9 @@ def test_what_could_not_be_enforced_or_run_fails_at_start():
     async def generator():
         yield
 
+    def opaque(n: Annotated[json.JSONDecoder, pydantic.Field(description="No JSON form.")]): ...
+
     newer = tool(print, name="newer", parameters={"unevaluatedProperties": False})
-    for each in (tool(field_as_default), tool(generator), newer):
+    for each in (tool(field_as_default), tool(generator), tool(opaque), newer):
         with pytest.raises(SetupError, match=f"Tool '{each.name}'"):
             toolbox([each])

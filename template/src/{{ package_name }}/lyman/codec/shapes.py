@@ -34,8 +34,11 @@ class Shape:
         if _has_pydantic_limits(kind, set()):  # which msgspec would ignore
             if not (pydantic := sys.modules.get("pydantic")):
                 raise TypeError("annotated_types needs pydantic; use msgspec.Meta for limits")
-            adapter = pydantic.TypeAdapter(kind)
-            return cls(inline(adapter.json_schema()), lambda v: adapter.validate_json(encode(v)))
+            try:
+                schema = inline((adapter := pydantic.TypeAdapter(kind)).json_schema())
+            except pydantic.PydanticUserError as error:
+                raise TypeError(str(error).partition("\n")[0]) from None
+            return cls(schema, lambda value: adapter.validate_json(encode(value)))
         schema = inline(msgspec.json.schema(kind, schema_hook=_describe))
         return cls(schema, partial(msgspec.convert, type=kind, str_keys=True, dec_hook=_build))
 

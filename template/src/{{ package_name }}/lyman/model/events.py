@@ -1,5 +1,6 @@
 """Cuts a response body into JSON events, be it server-sent events or one plain document."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -8,6 +9,7 @@ from ..codec import decode
 
 DONE = object()
 _FIELDS = (b"data:", b"event:", b"error:", b"id:", b"retry:", b":")
+_ANY_FIELD = re.compile(rb"[a-z_-]*:")  # one that we do not know is to be ignored
 _HEARTBEATS = (b"ping", b"keepalive", b"keep-alive", b"heartbeat")
 
 
@@ -32,8 +34,9 @@ def parse(data: bytes) -> Any:
 def events(chunks: Iterable[bytes]) -> Iterator[Any]:
     """Each event's data, decoded. Errors, however framed, come out as `{"error": …}` or text."""
     data: list[bytes] = []
-    name = b""
+    name = last = b""
     for line in _lines(chunks):
+        last = line or last
         if line.startswith(b"data:"):
             if data or name == b"error":
                 data.append(line[5:])
@@ -57,8 +60,10 @@ def events(chunks: Iterable[bytes]) -> Iterator[Any]:
         elif line.startswith(b"error:"):  # llama.cpp's own field
             data.append(line[6:])
             name = b"error"
-        elif not line.startswith(_FIELDS):  # bare JSON, or a dying server's last words
+        elif not _ANY_FIELD.match(line):  # bare JSON, or an error in plain words
             data.append(line)
+    if _ANY_FIELD.match(last) and not last.startswith(_FIELDS):  # such as "panic: out of memory"
+        yield parse(last)
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
