@@ -88,11 +88,7 @@ def with_unique_ids(message: JSON, history: list[JSON]) -> JSON:
     """`message` with missing and repeated call ids replaced, the same way on every run."""
     if "tool_calls" not in message:
         return message
-    ids = {"", *[call["id"] for call in message["tool_calls"]]}
-    earlier = [*map(dict.get, history, repeat("tool_call_id"))]
-    if len(ids) > len(message["tool_calls"]) and ids.isdisjoint(earlier):
-        return message
-    taken = {"", *earlier}
+    taken = {"", *map(dict.get, history, repeat("tool_call_id"))}
     calls, serial = [], len(history)
     for call in message["tool_calls"]:
         call_id = call["id"]

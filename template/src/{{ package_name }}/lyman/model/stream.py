@@ -1,6 +1,6 @@
 """Joins streamed deltas into the response that a blocking request would have got."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from ..codec import JSON
@@ -20,16 +20,12 @@ def join_stream(
     message = _Message(tools, tell)
     response: JSON = {}
     reason, done, any_choice = None, False, False
-
-    def is_finished() -> bool:
-        return bool(reason)
-
-    for event in _unless_broken_off(events, is_finished):
-        if done := event is DONE:
-            break
-        if event is None:
-            continue
-        try:
+    try:
+        for event in events:
+            if done := event is DONE:
+                break
+            if event is None:
+                continue
             if failure := failure_in(event):
                 return failure
             response = response or event
@@ -40,23 +36,17 @@ def join_stream(
                     any_choice = True
                     reason = choice.get("finish_reason") or reason
                     message.add(choice.get("delta") or choice.get("message") or {})
-        except (AttributeError, LookupError, TypeError):
-            return Failure(f"The server sent an event that is not a delta: {words_of(event)}")
+    except (AttributeError, LookupError, TypeError):
+        return Failure(f"The server sent an event that is not a delta: {words_of(event)}")
+    except TransportError as error:  # after the finish reason, a drop loses only the usage
+        if not (reason and error.failure.transient):
+            raise
     if not (done or reason):
         return Failure("The server's stream stopped before the reply was done.", transient=True)
     if not any_choice:
         return Failure("The server's stream held no choices.")
     choice = {"index": 0, "message": message.whole(), "finish_reason": reason}
     return {**response, "object": "chat.completion", "choices": [choice]}
-
-
-def _unless_broken_off(events: Iterable[Any], finished: Callable[[], bool]) -> Iterator[Any]:
-    """A connection that drops after the finish reason has lost nothing but the usage."""
-    try:
-        yield from events
-    except TransportError as error:
-        if not (finished() and error.failure.transient):
-            raise
 
 
 class _Message:

@@ -55,7 +55,7 @@ def regex(cell: Any) -> Check:
         raise ValueError(f"is not a regular expression ({error})") from None
 
     def check(turn: Conversation) -> str:
-        answer = normalize("NFC", turn.answer or "").replace("\r\n", "\n").strip()
+        answer = _normal(turn.answer or "").strip()  # a pattern may tell the kinds of space apart
         missed = [pattern.pattern for pattern in patterns if not pattern.search(answer)]
         return "; ".join(f"does not match {_quoted(pattern)}" for pattern in missed)
 
@@ -122,7 +122,11 @@ def _json_in(text: str) -> Any:
 
 def _plain(text: str) -> str:
     """Without the differences that nobody can see."""
-    return normalize("NFC", text).replace("\r\n", "\n").replace("\xa0", " ")
+    return _normal(text).replace("\xa0", " ")
+
+
+def _normal(text: str) -> str:
+    return normalize("NFC", text).replace("\r\n", "\n")
 
 
 def _single(cell: Any) -> Any:
