@@ -89,29 +89,31 @@ _exclude:
     codec/schemas.py
     codec/shapes.py
     conversation.py
-    database.py
-    environment.py
-    errors.py
-    images.py
+    host/__init__.py
+    host/database.py
+    host/images.py
+    host/secrets.py
+    host/state.py
     model/__init__.py
-    model/assembly.py
-    model/calls.py
     model/config.py
-    model/demo.py
-    model/events.py
     model/exchange.py
-    model/failures.py
     model/gang.py
-    model/overflow.py
     model/reply.py
-    model/request.py
     model/retry.py
-    model/send.py
-    model/stream.py
-    model/tally.py
-    model/text_calls.py
-    model/thinking.py
-    model/transport.py
+    model/wire/__init__.py
+    model/wire/assembly.py
+    model/wire/calls.py
+    model/wire/demo.py
+    model/wire/events.py
+    model/wire/failures.py
+    model/wire/overflow.py
+    model/wire/request.py
+    model/wire/send.py
+    model/wire/stream.py
+    model/wire/tally.py
+    model/wire/text_calls.py
+    model/wire/thinking.py
+    model/wire/transport.py
     parts/__init__.py
     parts/approval.py
     parts/cache.py
@@ -173,7 +175,6 @@ _exclude:
     shells/serving.py
     shells/tcp.py
     shells/webhook.py
-    state.py
     testing.py
     text.py
     tools/__init__.py
@@ -189,7 +190,6 @@ _exclude:
     trace/outline.py
     trace/reader.py
     trace/recorder.py
-    trace/secrets.py
     trace/writer.py
     turn.py
     '''.split() %}

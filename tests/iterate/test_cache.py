@@ -2,7 +2,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 from my_agent.lyman.model import on_delta
 from my_agent.lyman.parts.cache import cached, open_cache
 from support.agents import runner_with

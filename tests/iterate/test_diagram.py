@@ -54,7 +54,7 @@ def test_the_page_opens_from_one_node_down_to_the_workers(odd, visit):  # noqa: 
     for name in ("chat_completion", "retry"):
         page.get_by_text(name, exact=True).click()
     send = page.locator(".worker", has_text="Posts the request").inner_text()
-    assert "relay" in send and "my_agent/lyman/model/send.py:" in send
+    assert "relay" in send and "my_agent/lyman/model/wire/send.py:" in send
 
 
 def test_a_miswired_circuit_and_a_wrong_target_get_plain_messages(project):

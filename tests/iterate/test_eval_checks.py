@@ -3,7 +3,7 @@ import json
 import pytest
 from my_agent.lyman.cli.eval.cases import load_cases
 from my_agent.lyman.conversation import Conversation
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import random
 import pytest
 from my_agent.lyman.bulk import lines
 from my_agent.lyman.bulk.rows import read_rows
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 
 CLEAN = 'id,input\n007,"Hello, wörld"\n1.0,"two\nlines"\n'
 PAIRS = [("007", "Hello, wörld"), ("1.0", "two\nlines")]

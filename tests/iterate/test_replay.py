@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 import pytest
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 from my_agent.lyman.parts.approval import approval
 from my_agent.lyman.parts.cache import cached
 from my_agent.lyman.parts.context import fit_context

@@ -7,7 +7,7 @@ from threading import Event
 
 import pytest
 from my_agent.lyman.conversation import Conversation
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 from my_agent.lyman.model import Model
 from my_agent.lyman.parts.fallback import fallback
 from my_agent.lyman.parts.subagent import subagent

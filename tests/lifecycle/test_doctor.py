@@ -60,7 +60,7 @@ def test_the_users_own_choices_are_no_failure(site):
     ("file", "addition", "expected"),
     [
         ("lyman/pipeline/run.py", "def broken(:", "src/my_agent/lyman/pipeline/run.py, line"),
-        ("lyman/errors.py", "def broken(:", "src/my_agent/lyman/errors.py, line"),
+        ("lyman/host/__init__.py", "def broken(:", "src/my_agent/lyman/host/__init__.py, line"),
         ("lyman/sample/clash.py", "'''\n<<<<<<< before\n'''", "clash.py, line 23: resolve"),
         ("lyman/sample/clash.py.rej", "@@", "clash.py.rej holds edits"),
         ("lyman/.gitignore", "turn.py", "Git ignores src/my_agent/lyman/turn.py"),

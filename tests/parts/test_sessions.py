@@ -6,7 +6,7 @@ from contextlib import closing
 from threading import Barrier, Event
 
 import pytest
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 from my_agent.lyman.parts.sessions import Session
 from support.agents import agent_with
 from support.planting import git, wait_until

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypedDict
 import msgspec
 import pydantic
 import pytest
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 from my_agent.lyman.parts.structured import structured_output, value_of
 from support.agents import runner_with
 from support.parts import Display, splice_into, turn_of

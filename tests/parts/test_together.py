@@ -5,7 +5,7 @@ import json
 
 import pytest
 from my_agent.lyman.conversation import Conversation
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 from my_agent.lyman.parts.context import fit_context
 from my_agent.lyman.parts.fallback import fallback
 from my_agent.lyman.parts.structured import structured_output

@@ -9,12 +9,12 @@ from support.planting import PACKAGE, ROOT
 # Each folder or module of lyman/ may import only from those after it.
 LAYERS = [
     *("cli", "shells", "bulk", "testing", "replay", "parts", "runner", "trace", "model", "tools"),
-    *("turn", "conversation", "images", "state", "database", "environment", "errors", "text"),
+    *("turn", "conversation", "host", "text"),
     *("codec", "pipeline"),
 ]
 HOMES = {
     "tools/portal": ["anyio"],
-    "model/transport": ["httpx"],
+    "model/wire/transport": ["httpx"],
     "codec": ["msgspec", "fastjsonschema"],
     "cli": ["click", "packaging", "yaml"],
     "parts/mcp": ["mcp", "httpx2"],
@@ -71,7 +71,7 @@ def test_the_script_imports_nothing_that_it_does_not_use(project):
     program = "import sys, my_agent.script; print(*sys.modules)"
     loaded = set(project.python("-c", program).stdout.split())
 
-    assert "my_agent.lyman.model.transport" in loaded
+    assert "my_agent.lyman.model.wire.transport" in loaded
     unused = [f"my_agent.lyman.{name}" for name in ("parts", "cli", "trace", "replay", "bulk")]
     assert not loaded & {*unused, "click", "anyio", "asyncio", "fastjsonschema", "sqlite3"}
 

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 from my_agent.lyman.conversation import Conversation, Usage
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 from my_agent.lyman.model import Model, chat_completion, wire_messages
 from support.server import call, refusal
 

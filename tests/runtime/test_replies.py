@@ -4,7 +4,7 @@ import json
 
 import pytest
 from my_agent.lyman.model import on_delta
-from my_agent.lyman.model.thinking import thinking_of
+from my_agent.lyman.model.wire.thinking import thinking_of
 from support.agents import runner_with
 from support.server import Raw, call, event, reply, stream
 from support.wire_tools import recording_tools

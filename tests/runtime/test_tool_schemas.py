@@ -10,7 +10,7 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pydantic
 import pytest
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 from my_agent.lyman.tools import ToolError, tool, toolbox
 
 

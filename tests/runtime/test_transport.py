@@ -4,7 +4,7 @@ import time
 from email.utils import formatdate
 
 import pytest
-from my_agent.lyman.errors import SetupError
+from my_agent.lyman.host import SetupError
 from my_agent.lyman.model import Model, on_delta, send_with
 from my_agent.lyman.pipeline import side_worker
 from support.agents import runner_with

@@ -141,7 +141,7 @@ def test_a_worker_that_would_fail_every_event_does_not_start(cluster, project):
     ],
 )
 def test_a_missing_or_malformed_broker_url_is_refused_and_not_quoted(url, monkeypatch):
-    from my_agent.lyman.errors import SetupError
+    from my_agent.lyman.host import SetupError
     from my_agent.lyman.shells.celery import event_task, make_app
 
     monkeypatch.setenv("LYMAN_BROKER_URL", url)

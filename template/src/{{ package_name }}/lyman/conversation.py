@@ -61,7 +61,7 @@ class Conversation(Record, frozen=True):
         """Start a turn. `images` are the paths of files, which are read now."""
         content: str | list[JSON] = well_formed(text)
         if paths := list(images):
-            from .images import image_part
+            from .host.images import image_part
 
             content = [{"type": "text", "text": content}, *map(image_part, paths)]
         history = self._without_pending_calls("the turn was interrupted").messages

@@ -8,8 +8,7 @@ from typing import Self
 
 from .codec import Record
 from .conversation import Conversation
-from .environment import number, setting
-from .errors import SetupError
+from .host import SetupError, number, setting
 from .model import Model
 from .pipeline import Pipeline, PolicyViolation, SpliceError, culprit
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from .codec import JSON
 from .model import send_with
-from .model.demo import completion
+from .model.wire.demo import completion
 from .pipeline import SpliceError
 from .runner import Circuit
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import SetupError
+from ..host import SetupError
 from ..text import well_formed
 
 MAX_CHARACTERS = 16 * 2**20  # in a line or a cell

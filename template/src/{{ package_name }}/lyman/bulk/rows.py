@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ..codec import JSON, decode, to_text
-from ..errors import SetupError
+from ..host import SetupError
 from ..text import one_line, well_formed
 from .lines import NOT_UTF8, has_stray_bytes, read_lines
 from .table import Columns, Entry, column_name, find_header, read_table

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..codec import JSON
-from ..errors import SetupError
+from ..host import SetupError
 from ..text import one_line
 from .lines import MAX_CHARACTERS
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from ..errors import SetupError
+from ..host import SetupError
 from ..pipeline import Node
 from ..runner import Agent
 from ..shells.command import stdout_kept_clean

@@ -25,7 +25,7 @@ def shells_import(ledger: Ledger) -> Iterator[str]:
 
 
 def schemas_build() -> Iterator[str]:
-    from ..errors import SetupError
+    from ..host import SetupError
     from ..tools import toolbox
 
     # Tools that are kept elsewhere are built with the circuit, in the next check.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ..environment import setting
+from ..host import setting
 from ..replay import fork, read_whole, replay
 from ..runner import Agent
 from ..shells.command import exit_code, stdout_kept_clean

@@ -3,9 +3,9 @@
 import click
 
 from ..codec import JSON, to_text
-from ..model.thinking import split_parts
+from ..host.state import state_folder
+from ..model.wire.thinking import split_parts
 from ..parts.sessions.store import FILE, Store
-from ..state import state_folder
 from ..text import printable
 from .project import Refusal
 

@@ -4,7 +4,7 @@ from .config import Model
 from .exchange import Exchange, on_delta
 from .gang import chat_completion, send_with
 from .reply import Delta, Failure, Reply
-from .request import wire_messages
+from .wire.request import wire_messages
 
 __all__ = [
     "Delta",

@@ -5,8 +5,7 @@ from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from ..codec import JSON, Record
-from ..environment import number, setting
-from ..errors import SetupError
+from ..host import SetupError, number, setting
 
 # What guides tell people to give a server that checks no key. These are no secret.
 PLACEHOLDER_KEYS = ("ollama", "lm-studio", "empty", "none", "dummy", "not-needed")

@@ -7,9 +7,9 @@ from ..codec import JSON, Record
 from ..conversation import Conversation
 from ..pipeline import Worker
 from ..pipeline.stages import End, Options, Step
-from .assembly import read_response
 from .config import Model, redact
 from .reply import Delta, Failure, Reply
+from .wire.assembly import read_response
 
 
 class Exchange(Record, frozen=True):

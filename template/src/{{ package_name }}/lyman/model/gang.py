@@ -8,16 +8,16 @@ from ..conversation import Conversation
 from ..pipeline import Gang, Worker, freeze, relay_worker
 from ..tools import Tool, toolbox
 from ..turn import is_unfinished
-from .assembly import with_unique_ids
 from .config import Model
 from .exchange import Exchange
-from .overflow import unless_cut
 from .reply import Delta
-from .request import request_body
 from .retry import retrying
-from .send import send
-from .text_calls import is_call_as_text
-from .thinking import thinking_of
+from .wire.assembly import with_unique_ids
+from .wire.overflow import unless_cut
+from .wire.request import request_body
+from .wire.send import send
+from .wire.text_calls import is_call_as_text
+from .wire.thinking import thinking_of
 
 _CUT = (
     "length",

@@ -12,13 +12,13 @@ from pathlib import Path
 from time import monotonic
 
 from ..codec import decode, encode, to_text
-from ..database import Database
-from ..errors import SetupError
+from ..host import SetupError
+from ..host.database import Database
+from ..host.secrets import Secrets
 from ..model import Exchange
 from ..model.gang import preview
-from ..model.request import without_streaming
 from ..model.retry import Send
-from ..trace.secrets import Secrets
+from ..model.wire.request import without_streaming
 from ..turn import finish_if_done
 
 FORMAT = 1

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..codec import JSON, decode, encode
 from ..conversation import UNREADABLE
-from ..model.text_calls import OPENER, calls_in_json, name_of_broken_call, unfenced
+from ..model.wire.text_calls import OPENER, calls_in_json, name_of_broken_call, unfenced
 from ..text import clip
 
 _LANDMARK = re.compile(

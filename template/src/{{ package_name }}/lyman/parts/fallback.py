@@ -1,11 +1,11 @@
 """Fallback: when one model or server fails, the same request goes to the next."""
 
 from ..codec import JSON
-from ..errors import SetupError
+from ..host import SetupError
 from ..model import Delta, Exchange, Failure, Model
 from ..model.gang import preview
 from ..model.retry import Send
-from ..model.thinking import THINKING_FIELDS
+from ..model.wire.thinking import THINKING_FIELDS
 from ..runner import Splice
 from .layers import layer
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from ..codec import JSON
-from ..errors import SetupError
+from ..host import SetupError
 from ..model import Exchange
-from ..model.request import joined
 from ..model.retry import Send
+from ..model.wire.request import joined
 from ..pipeline import SpliceError, relay_worker
 from ..runner import Circuit, Splice
 from ..tools import Call, Tool

@@ -17,14 +17,14 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from ..codec import JSON, decode
 from ..conversation import Conversation, Usage
-from ..environment import setting
+from ..host import setting
+from ..host.secrets import Secrets
 from ..model import Exchange
 from ..model.retry import Send
-from ..model.thinking import split_parts, thinking_of
+from ..model.wire.thinking import split_parts, thinking_of
 from ..pipeline import Pipeline, relay_worker, side_worker
 from ..runner import Circuit, Splice
 from ..tools import Call
-from ..trace.secrets import Secrets
 
 PACKAGE = __name__.partition(".")[0]
 _PARAMS = (

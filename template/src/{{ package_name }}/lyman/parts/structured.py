@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from ..codec import JSON, decode, encode, to_text
 from ..codec.shapes import Shape
 from ..conversation import Conversation
-from ..errors import SetupError
+from ..host import SetupError
 from ..model import Delta, Exchange
 from ..model.retry import Send
 from ..pipeline import relay_worker

@@ -7,11 +7,11 @@ import re
 
 from ..codec import JSON, to_text
 from ..model import Delta, Exchange, Failure, Reply
-from ..model.assembly import read_response
-from ..model.demo import completion
-from ..model.request import joined
 from ..model.retry import Send
-from ..model.text_calls import OPENER, is_call_as_text
+from ..model.wire.assembly import read_response
+from ..model.wire.demo import completion
+from ..model.wire.request import joined
+from ..model.wire.text_calls import OPENER, is_call_as_text
 from ..runner import Splice
 from .call_parser import parse_calls
 from .layers import layer, with_instructions

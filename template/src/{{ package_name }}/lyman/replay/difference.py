@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ..codec import JSON, decode, to_text
-from ..model.tally import same_start
+from ..host.secrets import Secrets
+from ..model.wire.tally import same_start
 from ..text import clip, printable
-from ..trace.secrets import Secrets
 
 CONTEXT = 3  # lines
 MAX_LINES = 200

@@ -6,17 +6,17 @@ from typing import NoReturn
 
 from ..codec import JSON
 from ..conversation import Conversation
-from ..errors import SetupError
+from ..host import SetupError
+from ..host.secrets import Secrets
 from ..model import Exchange, Failure, Reply
-from ..model.request import without_streaming
 from ..model.retry import Send
+from ..model.wire.request import without_streaming
 from ..pipeline import Gang, relay_worker
 from ..runner import Circuit
 from ..text import one_line
 from ..tools import Call
 from ..trace.reader import Trace, Turn
 from ..trace.recorder import is_call
-from ..trace.secrets import Secrets
 from .difference import Difference, differences
 
 

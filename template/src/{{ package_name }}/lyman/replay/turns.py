@@ -6,11 +6,11 @@ from os import PathLike
 
 from ..codec import JSON
 from ..conversation import Conversation
-from ..errors import SetupError
+from ..host import SetupError
+from ..host.secrets import Secrets
 from ..runner import Agent, Runner
 from ..trace.reader import Trace, Turn
 from ..trace.recorder import in_turn
-from ..trace.secrets import Secrets
 from ..turn import result_of
 from .difference import Difference, differences
 from .player import Player, Stop

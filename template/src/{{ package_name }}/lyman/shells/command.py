@@ -12,8 +12,7 @@ from functools import wraps
 from typing import NoReturn
 
 from ..conversation import Conversation
-from ..environment import setting
-from ..errors import SetupError
+from ..host import SetupError, setting
 from ..model.config import redact
 from ..text import printable, say
 

@@ -6,8 +6,7 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from ..environment import number, setting
-from ..errors import SetupError
+from ..host import SetupError, number, setting
 from .events import Refused
 from .serving import Busy, Events
 

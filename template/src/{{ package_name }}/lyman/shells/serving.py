@@ -8,7 +8,7 @@ from threading import Event, Semaphore
 from uuid import uuid4
 
 from ..conversation import Conversation
-from ..environment import number
+from ..host import number
 from ..runner import Runner
 from ..text import one_line, printable
 from .command import log_to_stderr

@@ -18,8 +18,7 @@ from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ..codec import JSON, decode, encode
-from ..environment import setting
-from ..errors import SetupError
+from ..host import SetupError, setting
 from ..text import one_line
 from ..turn import result_of
 from .events import Refused, checked_input, log

@@ -9,7 +9,7 @@ from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 from ..codec import JSON, decode, to_text
 from ..codec.shapes import Shape
 from ..conversation import UNREADABLE
-from ..errors import SetupError
+from ..host import SetupError
 from ..pipeline import Immutable
 from ..pipeline.stages import name_of
 from ..text import clip

@@ -7,7 +7,7 @@ history is a chain of `link` lines, so each request adds only what is new in it.
 from pathlib import Path
 
 from ..codec import decode
-from ..errors import SetupError
+from ..host import SetupError
 
 FORMAT = "lyman-trace"
 VERSION = 1

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..codec import JSON, decode
 from ..conversation import Conversation
-from ..errors import SetupError
+from ..host import SetupError
 from ..pipeline import freeze
 from .format import FORMAT, MAX_HEADER, check_header
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..codec import JSON
 from ..conversation import Conversation
-from ..environment import setting
+from ..host import setting
+from ..host.secrets import Secrets
 from ..model import Exchange
 from ..model.retry import Send
 from ..pipeline import Pipeline, side_worker
@@ -18,7 +19,6 @@ from ..tools import Call
 from ..turn import result_of
 from .format import OVERRIDES
 from .outline import outline
-from .secrets import Secrets
 from .writer import Chain, TraceFile
 
 if TYPE_CHECKING:

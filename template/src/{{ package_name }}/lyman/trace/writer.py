@@ -13,10 +13,10 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from ..codec import JSON, decode, encode
-from ..errors import SetupError
-from ..model.tally import same_start
+from ..host import SetupError
+from ..host.secrets import Secrets
+from ..model.wire.tally import same_start
 from .format import FORMAT, MAX_HEADER, VERSION, check_header
-from .secrets import Secrets
 
 MAX_REMEMBERED = 20_000  # ids; past that, a value may be stored a second time
 

@@ -9,9 +9,9 @@ import click
 
 from ...bulk.parallel import MAX_JOBS
 from ...codec import JSON, decode, encode
+from ...host.secrets import Secrets
 from ...shells.command import INTERRUPTED, stdout_kept_clean
 from ...text import say
-from ...trace.secrets import Secrets
 from ..pages import write_page
 from ..project import Refusal, load_agent
 from .cases import load_cases, load_scorer

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ...bulk.rows import Id, Row, as_text, read_rows
 from ...codec import JSON
 from ...conversation import Conversation
-from ...errors import SetupError
+from ...host import SetupError
 from ...text import one_line, say, well_formed
 from ..project import explain
 from .checks import CHECKS, Check, texts_in

@@ -12,7 +12,7 @@ from ...bulk.outage import Outage
 from ...bulk.parallel import in_parallel
 from ...bulk.progress import Progress
 from ...conversation import Usage
-from ...errors import SetupError
+from ...host import SetupError
 from ...parts.cache import Attempt, attempt, cached, open_cache
 from ...runner import Agent, Circuit, Runner, Splice
 from ...text import well_formed

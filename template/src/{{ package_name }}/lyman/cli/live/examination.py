@@ -8,8 +8,8 @@ import click
 
 from ...codec import decode
 from ...model import Model
-from ...model.send import list_models
-from ...model.thinking import INLINE, THINKING_FIELDS, thinking_of
+from ...model.wire.send import list_models
+from ...model.wire.thinking import INLINE, THINKING_FIELDS, thinking_of
 from ...parts.text_tools import text_tools
 from ...runner import Agent
 from ...text import one_line, printable

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ...codec import JSON
 from ...conversation import Conversation
 from ...model import Delta, Exchange, Model, Reply, chat_completion, on_delta
-from ...model.overflow import ollama_window
-from ...model.transport import look_up
+from ...model.wire.overflow import ollama_window
+from ...model.wire.transport import look_up
 from ...pipeline import side_worker, source_worker
 from ...runner import Splice
 from ...tools import Tool, tool

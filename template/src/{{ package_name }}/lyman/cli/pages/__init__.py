@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from ...codec import to_text
-from ...errors import SetupError
+from ...host import SetupError
 from ...text import well_formed
 
 ASSETS = Path(__file__).parent

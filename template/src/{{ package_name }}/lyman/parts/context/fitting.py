@@ -3,11 +3,11 @@
 from itertools import accumulate, islice
 
 from ...codec import JSON
-from ...errors import SetupError
+from ...host import SetupError
 from ...model import Exchange, Failure
-from ...model.failures import RAISE_THE_WINDOW
 from ...model.retry import Send
-from ...model.tally import Tally
+from ...model.wire.failures import RAISE_THE_WINDOW
+from ...model.wire.tally import Tally
 from ...runner import Splice
 from ..layers import layer
 from .summary import with_summary

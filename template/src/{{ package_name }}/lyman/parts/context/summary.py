@@ -5,9 +5,9 @@ from zlib import crc32
 from ...codec import JSON, encode
 from ...conversation import Conversation
 from ...model import Delta, Exchange
-from ...model.request import joined, request_body
 from ...model.retry import Send
-from ...model.thinking import split_parts
+from ...model.wire.request import joined, request_body
+from ...model.wire.thinking import split_parts
 from .tokens import PER_MESSAGE, shortened, tokens_in
 
 _HEADING = "Summary of our conversation so far:\n"

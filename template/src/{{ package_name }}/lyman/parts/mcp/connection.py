@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ...codec import JSON
-from ...errors import SetupError
+from ...host import SetupError
 from ...tools import ToolError
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...codec import JSON, to_text
 from ...codec.shapes import Shape
-from ...errors import SetupError
+from ...host import SetupError
 from ...runner import Splice
 from ...tools import Tool, ToolError, toolbox
 from ..layers import more_tools

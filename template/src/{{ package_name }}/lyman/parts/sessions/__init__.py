@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ...codec import JSON
 from ...conversation import Conversation
-from ...errors import SetupError
+from ...host import SetupError
 from ...runner import Agent
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from ...codec import JSON
 from ...conversation import Conversation
-from ...database import Database
-from ...errors import SetupError
-from ...state import private_file
+from ...host import SetupError
+from ...host.database import Database
+from ...host.state import private_file
 
 FILE = "sessions.sqlite"
 VERSION = 1

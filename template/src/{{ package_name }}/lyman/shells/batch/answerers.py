@@ -6,8 +6,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from ...codec import JSON
-from ...environment import setting
-from ...errors import SetupError
+from ...host import SetupError, setting
 from ...runner import Agent, Runner
 from ...turn import result_of
 

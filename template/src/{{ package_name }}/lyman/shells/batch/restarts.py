@@ -5,7 +5,7 @@ from time import monotonic, sleep
 
 from ...model import Exchange, Model
 from ...model.retry import Send
-from ...model.send import is_down
+from ...model.wire.send import is_down
 from ...runner import Circuit
 from ...text import say
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...codec import JSON, decode, encode
-from ...errors import SetupError
+from ...host import SetupError
 from .items import Item
 
 FORMAT = 1

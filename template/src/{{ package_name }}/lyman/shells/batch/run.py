@@ -13,7 +13,7 @@ from ...bulk.progress import Progress
 from ...bulk.rows import read_rows
 from ...codec import JSON
 from ...conversation import Conversation
-from ...errors import SetupError
+from ...host import SetupError
 from ...runner import describe
 from ...text import say
 from ...turn import result_of

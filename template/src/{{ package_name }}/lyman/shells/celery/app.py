@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 from celery import Celery, signals  # type: ignore[import-untyped]
 from kombu.transport.redis import Transport
 
-from ...environment import number, setting
-from ...errors import SetupError
+from ...host import SetupError, number, setting
 from ..events import log
 
 DAY = 24 * 3600

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from ...codec import JSON
-from ...errors import SetupError
-from ...model.thinking import split_parts
+from ...host import SetupError
+from ...model.wire.thinking import split_parts
 from ...text import one_line
 from .banner import HOW_TO_LEAVE, describe_agent
 from .chat import Chat

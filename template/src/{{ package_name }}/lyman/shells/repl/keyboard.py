@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import Protocol
 
-from ...errors import SetupError
+from ...host import SetupError
 from .screen import Screen
 
 MAX_LINE_BYTES = 16 * 2**20

@@ -8,9 +8,9 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from types import ModuleType
 
-from ...errors import SetupError
+from ...host import SetupError
+from ...host.state import PACKAGE_DIR
 from ...runner import Circuit, Splice
-from ...state import PACKAGE_DIR
 from .screen import Screen
 
 PACKAGE = __name__.partition(".")[0]

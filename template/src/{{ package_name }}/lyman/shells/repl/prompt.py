@@ -15,9 +15,8 @@ from prompt_toolkit.output import DummyOutput, Output
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.utils import get_cwidth
 
-from ...environment import setting
-from ...errors import SetupError
-from ...state import private_file
+from ...host import SetupError, setting
+from ...host.state import private_file
 from ...text import printable
 from .screen import Screen
 

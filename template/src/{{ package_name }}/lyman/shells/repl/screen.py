@@ -7,7 +7,7 @@ from threading import RLock
 from time import monotonic
 from typing import Literal, TextIO
 
-from ...environment import setting
+from ...host import setting
 from ...text import printable
 
 Style = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]

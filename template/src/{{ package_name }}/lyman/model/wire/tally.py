@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ..codec import JSON
+from ...codec import JSON
 
 
 class Tally:

@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import RLock
 from zlib import crc32
 
-from .errors import SetupError
+from . import SetupError
 
 
 class Database:

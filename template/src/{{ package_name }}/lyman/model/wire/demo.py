@@ -1,6 +1,6 @@
 """The scripted model behind LYMAN_BASE_URL=demo. It calls `current_time` and no other tool."""
 
-from ..codec import JSON
+from ...codec import JSON
 
 INTRODUCTION = (
     "I am lyman's demo model: a script, not a language model. "

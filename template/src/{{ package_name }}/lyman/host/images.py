@@ -4,8 +4,8 @@ import re
 from base64 import b64encode
 from os import PathLike
 
-from .codec import JSON
-from .errors import SetupError
+from ..codec import JSON
+from . import SetupError
 
 MAX_IMAGE_BYTES = 20 * 2**20
 

@@ -1,12 +1,17 @@
-"""Reads settings from the environment. A variable that is empty counts as not set."""
+"""What lyman asks of the machine that it runs on: settings, secrets, and files that are kept.
+
+This module reads settings from the environment. A variable that is empty counts as not set.
+"""
 
 import math
 import os
 from typing import TypeVar
 
-from .errors import SetupError
-
 N = TypeVar("N", int, float)
+
+
+class SetupError(Exception):
+    """A setting, a tool or a file is wrong. The message says which, and what to do."""
 
 
 def setting(name: str, default: str = "") -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from ..codec import JSON
+from ...codec import JSON
+from ..reply import Delta, Failure
 from .assembly import OPAQUE_FIELDS, calls_in
 from .calls import StreamedCalls
 from .events import DONE
 from .failures import failure_in, words_of
-from .reply import Delta, Failure
 from .thinking import INLINE, THINKING_FIELDS, TagSplitter, split_parts
 from .transport import TransportError
 

@@ -4,11 +4,11 @@ from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
-from ..codec import JSON, decode, to_text
-from ..conversation import UNREADABLE, Usage
-from ..text import clip
+from ...codec import JSON, decode, to_text
+from ...conversation import UNREADABLE, Usage
+from ...text import clip
+from ..reply import Failure, Reply
 from .failures import failure_in, words_of
-from .reply import Failure, Reply
 from .thinking import INLINE, THINKING_FIELDS, split_parts, split_tags
 
 OPAQUE_FIELDS = ("extra_content", "reasoning_details")  # signatures that must go back untouched

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..codec import JSON
-from .reply import Delta
+from ...codec import JSON
+from ..reply import Delta
 
 # Thinking is kept on its message under the name that it came with. INLINE is for thinking
 # that came inside the content: no server knows that name, so it never goes back.

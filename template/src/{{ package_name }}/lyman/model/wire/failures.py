@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from ..codec import to_text
-from ..text import clip
-from .reply import Failure
+from ...codec import to_text
+from ...text import clip
+from ..reply import Failure
 
 RAISE_THE_WINDOW = (
     "Shorten the input, or restart the server with a larger window: OLLAMA_CONTEXT_LENGTH=16384 "

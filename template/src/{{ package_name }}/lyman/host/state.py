@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from .codec import decode
-from .environment import setting
-from .errors import SetupError
+from ..codec import decode
+from . import SetupError, setting
 
-PACKAGE_DIR = Path(__file__).resolve().parents[1]
+PACKAGE_DIR = Path(__file__).resolve().parents[2]
 
 
 def state_folder() -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from ..codec import JSON, decode, to_text
+from ...codec import JSON, decode, to_text
 from .assembly import OPAQUE_FIELDS, arguments_in
 
 

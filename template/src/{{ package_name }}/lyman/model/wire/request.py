@@ -1,10 +1,10 @@
 """What goes on the wire."""
 
-from ..codec import JSON
-from ..conversation import Conversation
-from ..pipeline.handoff import FrozenList, freeze
-from .config import Model
-from .exchange import Exchange
+from ...codec import JSON
+from ...conversation import Conversation
+from ...pipeline.handoff import FrozenList, freeze
+from ..config import Model
+from ..exchange import Exchange
 from .thinking import INLINE, THINKING_FIELDS, thinking_of
 
 # Some chat templates refuse an empty reply, or a user message straight after a tool result.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from ..codec import decode
+from ...codec import decode
 
 DONE = object()
 _FIELDS = (b"data:", b"event:", b"error:", b"id:", b"retry:", b":")

@@ -5,13 +5,13 @@ from email.utils import parsedate_to_datetime
 from time import time
 from typing import Any
 
+from ..config import Model
+from ..exchange import Exchange
+from ..reply import Delta, Failure
 from . import transport
-from .config import Model
 from .events import events, parse, sniff
-from .exchange import Exchange
 from .failures import classify
 from .overflow import unless_cut
-from .reply import Delta, Failure
 from .stream import join_stream
 
 

@@ -3,11 +3,11 @@
 import re
 from contextlib import suppress
 
-from ..codec import JSON, encode
-from .config import Model
-from .exchange import Exchange
+from ...codec import JSON, encode
+from ..config import Model
+from ..exchange import Exchange
+from ..reply import Failure
 from .failures import RAISE_THE_WINDOW
-from .reply import Failure
 from .request import without_streaming
 from .tally import Tally
 from .thinking import split_parts

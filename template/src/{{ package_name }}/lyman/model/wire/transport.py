@@ -10,9 +10,9 @@ from ipaddress import ip_address
 from threading import Timer
 from typing import Any
 
-from ..codec import JSON, decode, encode
-from .config import Model
-from .reply import Failure
+from ...codec import JSON, decode, encode
+from ..config import Model
+from ..reply import Failure
 
 # httpx imports its own command line if it can, and with it click, pygments and rich. That
 # would be a fifth of our start-up time.
