@@ -1,13 +1,14 @@
-# What can be planted. Everything in template/ that no extra claims is always planted; files under
-# lyman/ are managed and the rest are owned. After changing template/, run
+# What can be planted. Everything in template/ that nothing here claims is always planted; files
+# under lyman/ are managed and the rest are owned. After changing template/ or this file, run
 # `python extensions/regenerate.py`.
 #
 # A path is a file or a folder, relative to the package, or to the project if it starts with a
-# slash. An extra's first path is the file that stands for it.
+# slash. An extra's first path is the file that stands for it. `uses` names the extras and the
+# shared pieces that are planted with it.
 # Never remove an extra: Copier would reset the whole answer of everyone who had ticked it.
 
-needs: [anyio>=4, click>=8.2, fastjsonschema>=2.21, httpx>=0.28, msgspec>=0.21]
-dev_needs: [copier>=9.19.1, mypy, packaging, pytest, pyyaml, ruff, types-pyyaml]
+needs: [anyio>=4, docstring-parser, fastjsonschema>=2.21, filelock, httpx>=0.28, msgspec>=0.21]
+dev_needs: [click>=8.2, copier>=9.19.1, mypy, packaging, pytest, pyyaml, ruff, types-pyyaml]
 
 extras:
   repl:
@@ -17,28 +18,76 @@ extras:
   daemon:
     about: a server that answers one line over TCP
     paths: [daemon.py, lyman/shells/tcp.py]
+    uses: [serving]
   script:
     about: one task in, one answer out
     paths: [script.py, lyman/shells/script.py]
   batch:
     about: a file of items in, a file of results out, resumable
     paths: [batch.py, lyman/shells/batch]
+    uses: [bulk]
+    needs: [ijson, openpyxl]
   webhook:
     about: a server that answers events over HTTP
-    paths: [webhook.py, lyman/shells/webhook.py]
+    paths: [webhook.py, lyman/shells/webhook.py, lyman/shells/webhook]
+    uses: [serving]
     needs: [starlette, uvicorn]
   celery:
     about: workers on any number of machines
     paths: [worker.py, lyman/shells/celery]
+    uses: [events]
     needs: ["celery[redis]>=5.7"]
   mcp:
     about: tools from MCP servers
     paths: [lyman/parts/mcp/__init__.py, lyman/parts/mcp]
     needs: [mcp>=2.4]
+  mcp_server:
+    about: the agent as a tool for any MCP client
+    paths: [mcp_server.py, lyman/shells/mcp_server.py]
+    needs: [mcp>=2.4]
   otel:
     about: OpenTelemetry spans for turns, model calls and tools
     paths: [lyman/parts/otel.py]
     needs: [opentelemetry-exporter-otlp-proto-http, opentelemetry-sdk]
+  lab:
+    about: lyman eval, view and doctor --live
+    paths:
+      - lyman/cli/eval/__init__.py
+      - lyman/cli/eval
+      - lyman/cli/live
+      - lyman/cli/view.py
+      - lyman/cli/pages/eval.css
+      - lyman/cli/pages/eval.js
+      - lyman/cli/pages/view.css
+      - lyman/cli/pages/view.js
+      - lyman/cli/pages/view_turn.js
+    uses: [bulk]
+  learn:
+    about: examples from your labelled cases, confidence, and lyman tune, export and train
+    paths:
+      - train.py
+      - lyman/parts/examples
+      - lyman/parts/examples.py
+      - lyman/parts/confidence
+      - lyman/parts/confidence.py
+      - lyman/cli/tune
+      - lyman/cli/tune.py
+      - lyman/cli/export.py
+      - lyman/cli/train
+      - lyman/cli/train.py
+    uses: [lab]
+    needs: [ijson, numpy, openpyxl]
   claude_skill:
     about: the guidance in AGENTS.md as a Claude Code skill
     paths: [/.claude/skills/lyman/SKILL.md, /.claude]
+
+# Nobody chooses these: each comes with the extras that use it.
+shared:
+  bulk:
+    paths: [lyman/bulk]
+    dev_needs: [ijson, openpyxl, types-openpyxl]
+  events:
+    paths: [lyman/shells/events.py]
+  serving:
+    paths: [lyman/shells/serving.py, lyman/shells/network.py]
+    uses: [events]

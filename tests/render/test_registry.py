@@ -33,7 +33,7 @@ def test_every_path_of_an_extra_exists():
 def test_no_extra_that_was_ever_offered_is_withdrawn():
     offered = {"repl", "daemon", "script", "batch", "webhook", "celery", "mcp", "otel"}
 
-    assert set(REGISTRY["extras"]) == offered | {"claude_skill"}
+    assert set(REGISTRY["extras"]) == offered | {"claude_skill", "lab", "learn", "mcp_server"}
 
 
 def test_managed_files_are_copied_as_they_are():

@@ -22,6 +22,9 @@ COMMANDS = {
     "view": "Turn a trace into a web page.",
     "replay": "Run today's circuit on a recorded trace.",
     "eval": "Score and compare prompts and models on your cases.",
+    "tune": "Search for a better prompt on your cases.",
+    "export": "Write your cases and traces as training data.",
+    "train": "Fine-tune a model on your cases.",
     "sessions": "List, show and delete saved sessions.",
 }
 

@@ -36,7 +36,7 @@ def command(names: tuple[str, ...], yes: bool) -> None:
         for extra in extras:
             copy = upstream.at(ledger.version, extra)
             planted = [each for each in copy.artifacts() if not _is_available(each)]
-            sources |= {each.path: copy for each in planted if each.extra == extra}
+            sources |= {each.path: copy for each in planted if _is_for(each, extra, ledger)}
         # Settle every file before writing any, so that a refusal leaves no half of an extra.
         wanted = [path for path, copy in sources.items() if _may_write(ledger, copy, path, yes)]
         for path in wanted:
@@ -52,6 +52,10 @@ def command(names: tuple[str, ...], yes: bool) -> None:
         click.echo("Nothing was changed: every file is already there.")
     if needs := sorted({need for extra in extras for need in ledger.extras[extra]["needs"]}):
         click.echo(f"Now add the dependencies to pyproject.toml: uv add {shlex.join(needs)}")
+
+
+def _is_for(artifact: Artifact, extra: str, ledger: Ledger) -> bool:
+    return artifact.extra == extra or not ledger.role_of(artifact.path)
 
 
 def _is_available(artifact: Artifact) -> bool:

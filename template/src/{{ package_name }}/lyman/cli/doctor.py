@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from importlib import import_module
 
 import click
 
@@ -72,7 +73,5 @@ def _examine_server() -> bool:
     except Exception:
         click.echo("The server was not examined, as the agent does not load.")
         return False
-    from .live import examine
-
-    ok: bool = examine(agent)
+    ok: bool = import_module(".live", __package__).examine(agent)
     return ok
