@@ -36,12 +36,17 @@ _exclude:
     {% set current = '''
     __init__.py
     bulk/__init__.py
+    bulk/cells.py
+    bulk/chat.py
+    bulk/labels.py
     bulk/lines.py
     bulk/outage.py
     bulk/parallel.py
     bulk/progress.py
     bulk/rows.py
+    bulk/sources.py
     bulk/table.py
+    bulk/workbook.py
     cli/__init__.py
     cli/__main__.py
     cli/add.py

@@ -1,131 +1,207 @@
-"""The one reader of eval's cases and batch's items: JSON Lines, CSV or plain lines."""
+"""The one reader of batch's items, eval's cases and labelled examples."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from hashlib import blake2b
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from ..codec import JSON, decode, to_text
+from ..codec import JSON, decode, encode, to_text
+from ..conversation import Conversation
 from ..host import SetupError
+from ..host.images import image_part
+from ..runner import Agent
 from ..text import one_line, well_formed
-from .lines import NOT_UTF8, has_stray_bytes, read_lines
-from .table import Columns, Entry, column_name, find_header, read_table
+from .chat import Chat, chat_in, text_and_images
+from .lines import has_stray_bytes, read_text, wrong_encoding
+from .sources import IMAGES, open_source, peek
+from .table import FILE, MESSAGES, Entry, Reading, column_name
 
-T = TypeVar("T")
+__all__ = ["Id", "Reading", "Row", "as_text", "column_name", "read_rows"]
+
 Id = str | int | float
-
-LOOK_AHEAD = 50  # lines in which to find the header, and rows in which to find an id
 
 
 class Row(NamedTuple):
-    line: int
-    id: Id  # as the file has it; where it has none, the row's number
-    has_id: bool
-    input: str
-    fields: JSON  # every column, under its name in lower case
-    problem: str  # why this row cannot be used, with its place; the other rows still can
+    line: int = 0
+    id: Id = ""  # as the file has it; where it has none, the row's number
+    has_id: bool = False
+    input: str = ""  # the text of the user's message
+    fields: JSON = {}  # noqa: RUF012  # every column, under its name in lower case
+    problem: str = ""  # why this row cannot be used, with its place; the other rows still can
+    place: str = ""  # such as "cases.csv, line 3"
+    history: Sequence[JSON] = ()  # of a chat: the messages before the user's last
+    images: Sequence[str | JSON] = ()  # paths, or the parts of a chat's message
+    reference: Sequence[JSON] = ()  # of a chat: the messages after it, which are never sent
+    used: Sequence[str] = ()  # the columns that gave the id and the input
+    separator: str = ""  # of a CSV file, which hints at how it writes numbers
+
+    @property
+    def expected(self) -> str | None:
+        """The right answer, if the row has one."""
+        given = as_text(self.fields.get("equals"))
+        if given.strip():
+            return given
+        if self.reference and self.reference[-1]["role"] == "assistant":
+            return text_and_images(self.reference[-1])[0] or None
+        return None
+
+    @property
+    def label(self) -> str | None:
+        """The right answer, or else the cell of a column called `expected` or `label`."""
+        cells = [as_text(self.fields.get(name)) for name in ("expected", "label")]
+        return self.expected or next((cell for cell in cells if cell.strip()), None)
+
+    @property
+    def digest(self) -> str:
+        """The same for two rows that send the same."""
+        return blake2b(encode(self.messages()), digest_size=16).hexdigest()
+
+    def messages(self) -> list[JSON]:
+        """What to send. Images are read now, so that rows stay small."""
+        images = [image_part(each) if isinstance(each, str) else each for each in self.images]
+        content = [{"type": "text", "text": self.input}, *images] if images else self.input
+        return [*self.history, {"role": "user", "content": content}]
+
+    def conversation(self, agent: Agent) -> Conversation:
+        """A turn of `agent`, begun with this row."""
+        *history, question = self.messages()
+        prompt = agent.system_prompt
+        while history and history[0]["role"] == "system":
+            own = text_and_images(history.pop(0))[0]
+            prompt = own if own.startswith(prompt) else f"{prompt}\n\n{own}"
+        earlier = agent.replace(system_prompt=prompt).new_conversation().with_messages(*history)
+        turn = earlier.with_user_message(self.input)
+        return turn.replace(messages=[*turn.messages[:-1], question]) if self.images else turn
 
 
-def read_rows(path: Path, input_column: str = "input", id_column: str = "id") -> Iterator[Row]:
-    """Streams the rows, keeping only their ids. Raises SetupError if the whole file is unfit.
+def read_rows(
+    path: Path | Sequence[Path],
+    reading: Reading = Reading(),  # noqa: B008
+    skip: Collection[Path] = (),
+) -> Iterator[Row]:
+    """Streams the rows of a file, a folder or a pattern, but for the files in `skip`.
 
-    That can be after the last row, so read them all before acting on any.
+    Raises SetupError if the whole is unfit. That can be after the last row, so read them all
+    before acting on any.
     """
-    columns = Columns(column_name(input_column), column_name(id_column))
-    lines_by_id: dict[str, int] = {}
-    top, entries = _peek(_entries(path, columns))
-    has_ids = any(columns.id in entry.fields for entry in top)
-    first_problem, usable = "", False
-    for number, (line, fields, problem) in enumerate(entries, 1):
-        given, text = as_text(fields.get(columns.id)), as_text(fields.get(columns.input))
-        if has_stray_bytes(*fields.values()):
-            given, text, problem = well_formed(given), "", NOT_UTF8
-        elif not problem and not text.strip():
-            problem = _no_input(fields, columns.input)
-        has_ids = has_ids or columns.id in fields
-        row_id: Id = f"line {line}" if has_ids else number
-        if has_id := bool(given.strip()):
-            row_id = fields[columns.id] if type(fields[columns.id]) in (int, float) else given
-        if (earlier := lines_by_id.setdefault(str(row_id), line)) != line:
+    paths = [path] if isinstance(path, Path) else path
+    folder, entries = open_source(paths, reading)
+    top, entries = peek(entries)
+    has_ids = any(reading.id in entry.fields for entry in top)
+    skipped = {each.resolve() for each in skip}
+    name, lines_by_id, first_problem, usable = paths[0], dict[str, int](), "", False
+    for number, entry in enumerate(entries, 1):
+        if entry.unit == "file" and (folder / entry.fields[FILE]).resolve() in skipped:
+            continue
+        has_ids = has_ids or reading.id in entry.fields
+        row = _row(entry, name, folder, reading)
+        if not row.has_id:
+            row = row._replace(id=f"{entry.unit} {entry.line}" if has_ids else number)
+        earlier = lines_by_id.setdefault(str(row.id), entry.line)
+        if earlier != entry.line:
             raise SetupError(
-                f"{path}: lines {earlier} and {line} have the same id, {one_line(str(row_id))}. "
+                f"{name}: {entry.unit}s {earlier} and {entry.line} have the same id, "
+                f"{one_line(str(row.id))}. "
                 "Give each row its own, or name another column with --id-column."
             )
-        problem = problem and well_formed(f"{path}, line {line} {problem}")
-        first_problem, usable = first_problem or problem, usable or not problem
-        yield Row(line, row_id, has_id, text, fields, problem)
+        first_problem, usable = first_problem or row.problem, usable or not row.problem
+        yield row
     if not usable:
-        raise SetupError(first_problem or f"{path} holds no rows. Check that it is the right file.")
-    if not has_ids and columns.id != "id":
-        raise SetupError(f"{path} has no column called {id_column!r}. Check --id-column.")
+        raise SetupError(first_problem or f"{name} holds no rows. Check that it is the right one.")
+    if not has_ids and reading.id != "id":
+        raise SetupError(f"{name} has no column called {reading.id_column!r}. Check --id-column.")
 
 
 def as_text(value: Any) -> str:
-    """A field as text. JSON Lines can hold any value where CSV has a string."""
-    return value if isinstance(value, str) else "" if value is None else to_text(value)
+    """A field as text. JSON and workbooks can hold other values where CSV has a string."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else to_text(value)
 
 
-def _no_input(fields: JSON, column: str) -> str:
-    if column in fields:
-        return f"has an empty {column!r}. Fill it in, or remove the row."
-    names = one_line(", ".join(fields)) or "nothing"
-    return f"has no {column!r}. It has: {names}. Add it, or name another with --input-column."
-
-
-def _entries(path: Path, columns: Columns) -> Iterator[Entry]:
-    (top, lines), suffix = _peek(read_lines(path)), path.suffix.lower()
-    first = next((line.strip() for line in top if line.strip()), "")
-    if suffix in (".csv", ".tsv"):
-        return read_table(path, top, lines, columns)
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        if first.startswith("[") or first == "{":
-            raise SetupError(
-                f"{path} is a JSON array or indented JSON, not one object a line. "
-                "Convert it with jq -c '.[]' (an array) or jq -c . (objects)."
-            )
-        return _json_lines(lines, columns)
-    # The name does not tell, as with stdin or a spreadsheet's tab-separated .txt.
-    if first.startswith("{") and columns.input in _json_entry(1, first, columns).fields:
-        return _json_lines(lines, columns)
-    if columns != Columns() or _is_plainly_a_table(top, columns):
-        return read_table(path, top, lines, columns)
-    return (Entry(number, {columns.input: line}) for number, line in _filled(lines))
-
-
-def _is_plainly_a_table(top: list[str], columns: Columns) -> bool:
-    if not (header := find_header(top, columns)):
-        return False
-    # In a sentence that happens to hold the word, a space follows each comma.
-    prose = f"{header.separator} " in top[header.lines - 1] and " " in "".join(header.names)
-    signs = [columns.id in header.names, header.lines == 1, not prose]
-    return sum(signs) >= 2
-
-
-def _peek(things: Iterator[T]) -> tuple[list[T], Iterator[T]]:
-    """The first few, and all of them."""
-    top = list(islice(things, LOOK_AHEAD))
-    return top, chain(top, things)
-
-
-def _filled(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    return ((number, text) for number, line in enumerate(lines, 1) if (text := line.strip()))
-
-
-def _json_lines(lines: Iterable[str], columns: Columns) -> Iterator[Entry]:
-    return (_json_entry(number, line, columns) for number, line in _filled(lines))
-
-
-def _json_entry(number: int, line: str, columns: Columns) -> Entry:
+def _row(entry: Entry, path: Path, folder: Path, reading: Reading) -> Row:
+    fields, whole_file = entry.fields, entry.unit == "file"
+    place = folder / fields[FILE] if whole_file else f"{path}, {entry.unit} {entry.line}"
+    row = Row(entry.line, fields=fields, place=well_formed(str(place)), separator=entry.separator)
+    row = _with_id(row, fields.get(reading.id))
+    filled = [name for name in reading.inputs if _is_filled(fields.get(name))]
+    row = row._replace(used=(reading.id, *filled[:1]))
     try:
-        value = decode(line)
-    except UnicodeError:
-        return Entry(number, {}, NOT_UTF8)
+        if has_stray_bytes(*fields.values()):
+            raise ValueError(wrong_encoding(reading.encoding))
+        if entry.problem or not (filled or whole_file):
+            raise ValueError(entry.problem or _no_input(fields, reading))
+        if whole_file or (filled[0] == FILE and reading.inputs[0] != FILE):
+            row = row if reading.id in fields else _with_id(row, fields[FILE])
+            return _with_file(row, folder / as_text(fields[FILE]), reading.encoding)
+        return _with_input(row, filled[0])
     except ValueError as error:
-        return Entry(number, {}, f"is not JSON ({error}). Mend or remove it: {one_line(line, 60)}")
-    if isinstance(value, str):
-        return Entry(number, {columns.input: value})
-    if not isinstance(value, dict):
-        return Entry(number, {}, f'is not an object. Write it as {{"{columns.input}": "…"}}.')
-    fields = {column_name(key): each for key, each in value.items()}
-    problem = "has two keys that differ only in case or spacing. Rename one."
-    return Entry(number, fields, problem * (len(fields) < len(value)))
+        return row._replace(problem=well_formed(f"{row.place} {error}"))
+    except SetupError as error:  # which names the file
+        return row._replace(problem=well_formed(str(error) if whole_file else f"{place}: {error}"))
+
+
+def _is_filled(cell: Any) -> bool:
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
+
+
+def _with_id(row: Row, cell: Any) -> Row:
+    if not _is_filled(cell):
+        return row
+    given = cell if type(cell) in (int, float) else well_formed(as_text(cell))
+    return row._replace(id=given, has_id=True)
+
+
+def _no_input(fields: JSON, reading: Reading) -> str:
+    for column in reading.inputs:
+        if column in fields:
+            return f"has an empty {column!r}. Fill it in, or remove the row."
+    names = one_line(", ".join(fields)) or "nothing"
+    return (
+        f"has no {reading.inputs[0]!r}. It has: {names}. "
+        "Add it, or name another with --input-column."
+    )
+
+
+def _with_input(row: Row, column: str) -> Row:
+    cell = value = row.fields[column]
+    if column == MESSAGES and isinstance(cell, str):
+        with suppress(ValueError):
+            value = decode(cell)
+    if chat := chat_in(value):
+        return _with_chat(row, chat)
+    return row._replace(input=as_text(cell))
+
+
+def _with_chat(row: Row, chat: Chat) -> Row:
+    text, images = text_and_images(chat.question)
+    if not text.strip() and not images:
+        raise ValueError("is a chat whose last user message is empty. Fill it in.")
+    fields = dict(row.fields)
+    offered = fields.get("tools")
+    # In a chat `tools` is what the model was offered, and not eval's check of that name.
+    if isinstance(offered, list) and all(isinstance(tool, dict) for tool in offered):
+        del fields["tools"]
+    return row._replace(
+        input=text, fields=fields, history=chat.history, images=images, reference=chat.reference
+    )
+
+
+def _with_file(row: Row, path: Path, encoding: str) -> Row:
+    if path.exists() and not path.is_file():  # reading a pipe would never end
+        raise SetupError(f"Cannot read {path}: it is not a plain file.")
+    as_image = row._replace(images=[str(path.absolute())])
+    if path.suffix.lower() in IMAGES:
+        image_part(path)
+        return as_image
+    try:
+        text = read_text(path.absolute() if str(path) == "-" else path, encoding)
+    except SetupError:
+        with suppress(SetupError):  # an image whose name does not say so
+            image_part(path)
+            return as_image
+        raise
+    if not text.strip():
+        raise SetupError(f"{path} is empty. Fill it in, or remove it.")
+    return row._replace(input=text.strip())

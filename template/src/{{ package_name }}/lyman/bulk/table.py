@@ -2,31 +2,55 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..codec import JSON
 from ..host import SetupError
 from ..text import one_line
 from .lines import MAX_CHARACTERS
 
+LOOK_AHEAD = 50  # lines in which to find the header, and rows in which to find an id
+FILE, MESSAGES = "file", "messages"  # the columns that can stand in for `input`
+
 _ONE_COLUMN = "\x1f"  # a separator that no text holds, so that commas need no quotes
+_AMOUNT = re.compile(r"\d+(,\d{2,3})+(\.\d+)?( ?[^\d,\s]+)?")  # such as 1,250.00 EUR
 
 
-class Columns(NamedTuple):
-    """The names of the two columns that every file of rows can have."""
+class Reading(NamedTuple):
+    """How to read a file of rows."""
 
-    input: str = "input"
-    id: str = "id"
+    input_column: str = "input"
+    id_column: str = "id"
+    encoding: str = "utf-8"
+
+    @property
+    def id(self) -> str:
+        return column_name(self.id_column)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that can hold a row's input, best first."""
+        name = column_name(self.input_column)
+        return (name, MESSAGES, FILE) if name == "input" else (name,)
+
+    @property
+    def columns(self) -> set[str]:
+        """The names that mean something to the reader."""
+        return {self.id, *self.inputs}
 
 
 class Entry(NamedTuple):
+    """A row as its file has it."""
+
     line: int
     fields: JSON
     problem: str = ""
+    unit: str = "line"  # what `line` counts
+    separator: str = ""
 
 
 class Header(NamedTuple):
@@ -40,27 +64,21 @@ def column_name(text: str) -> str:
 
 
 def read_table(
-    path: Path, top: list[str], lines: Iterator[str], columns: Columns
+    path: Path, top: list[str], lines: Iterator[str], reading: Reading
 ) -> Iterator[Entry]:
-    """`top` is the start of `lines`. The cells of columns that share a name come as one tuple."""
-    if not (first := next((line for line in top if line.strip()), "")):
+    """`top` is the start of `lines`."""
+    first = next((line for line in top if line.strip()), "")
+    if not first:
         return
-    if not (header := find_header(top, columns)):
-        raise SetupError(
-            f"{path} has no header with a column called {columns.input!r}. It begins: "
-            f"{one_line(first)}\nName the column with --input-column, or add a header row."
-        )
-    names, line = header.names, header.lines + 1
-    for name in columns:
-        if names.count(name) > 1:
-            raise SetupError(f"{path} has two columns called {name!r}. Rename one.")
-    body = islice(lines, header.lines, None)
+    header = checked_header(path, find_header(top, reading), first, reading)
+    body, line = islice(lines, header.lines, None), header.lines + 1
     reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if any(cells) and cells != ["```"] and not _repeats(names, cells):
-                yield Entry(line, _named(names, cells), _problem(header, cells))
+            if is_row(header.names, cells):
+                fields, problem = named(header.names, cells), _problem(header, cells, reading)
+                yield Entry(line, fields, problem, separator=header.separator)
             line = header.lines + reader.line_num + 1
     except csv.Error as error:  # where the next row starts is now anyone's guess
         raise SetupError(
@@ -69,52 +87,123 @@ def read_table(
         ) from error
 
 
-def _problem(header: Header, cells: list[str]) -> str:
-    width = len(header.names)
-    if any(cells[width:]):
+def _problem(header: Header, cells: list[str], reading: Reading) -> str:
+    if _has_swallowed_rows(header, cells, reading.id):
+        return (
+            "opens a quote that takes in the next lines, which look like rows. If the quote is "
+            'part of the text, quote that cell and write "" for it. If the lines are one cell, '
+            "save the file as .xlsx."
+        )
+    if any(cells[len(header.names) :]):
         return "has more cells than the header. Quote text that holds the separator."
-    if header.separator == "\t" and width > 1:  # often written with no quoting at all
-        lines = "\t".join(cells[:width]).split("\n")
-        full = all(line.count("\t") == width - 1 for line in lines)
-        if full and lines[1:] and all(re.match(r"[\w-]*\d[\w-]*\t", line) for line in lines):
-            return (
-                "opens a quote that takes in the next lines, which look like rows. "
-                'Quote that cell, with "" for each quote in it, or save the file as CSV.'
-            )
     return ""
 
 
-def find_header(top: list[str], columns: Columns) -> Header | None:
-    """The first row that names the input column, and for choice the id column too."""
+def _has_swallowed_rows(header: Header, cells: list[str], id_column: str) -> bool:
+    """A stray opening quote and a later one, as in 27", make one valid cell of several rows."""
+    if len(header.names) == 1 or not any("\n" in cell for cell in cells):
+        return False
+    separator = header.separator
+    # A separator in another cell was quoted on purpose.
+    unquoted = [cell if "\n" in cell else cell.replace(separator, " ") for cell in cells]
+    lines = [line for line in separator.join(unquoted).split("\n") if line.strip()]
+    first, *later = [_cells_of(line, separator) for line in lines]
+    width = len(header.names)
+    if any(first[width:]) or not later:
+        return False
+    if id_column not in header.names:
+        return all(len(row) == width for row in (first, *later))
+    at = header.names.index(id_column)
+    like_rows = [row for row in later if _could_follow(first, row, at, separator)]
+    return 2 * len(like_rows) >= len(later)
+
+
+def _cells_of(line: str, separator: str) -> list[str]:
+    """In prose a space follows a comma, and between cells none does."""
+    return line.split("\t") if separator == "\t" else re.split(f"[{separator}](?! )", line)
+
+
+def _could_follow(first: list[str], row: list[str], at: int, separator: str) -> bool:
+    """Whether `row` has more than an id, and its id, in column `at`, is like that of `first`."""
+    if at >= min(len(first), len(row)) or sum(map(bool, row)) < 2:
+        return False
+    earlier, later = first[at], row[at]
+    if len(row) == 2 and _AMOUNT.fullmatch(separator.join(row)):
+        return earlier.isdecimal() and later == f"{float(earlier) + 1:.0f}"
+    return _shape(earlier) == _shape(later)
+
+
+def _shape(text: str) -> tuple[str, bool]:
+    """What the ids of a file have in common: their punctuation, and whether they have digits."""
+    return re.sub(r"\w", "", text), any(map(str.isdigit, text))
+
+
+def find_header(top: list[str], reading: Reading) -> Header | None:
+    """The first row that names an input column, and for choice the id column too."""
     csv.field_size_limit(MAX_CHARACTERS)
-    found = [header for separator in ",;\t|" for header in _headers(top, separator, columns)]
-    best = min(
-        found, key=lambda h: (columns.id not in h.names, h.lines, -len(h.names)), default=None
-    )
+    found: list[Header] = []
+    for separator in ",;\t|":
+        found += headers_in(_numbered_rows(top, separator), reading, separator)
+    best = best_header(found, reading)
     if best and len(best.names) == 1 and best.separator not in top[best.lines - 1]:
         return best._replace(separator=_ONE_COLUMN)
     return best
 
 
-def _headers(top: list[str], separator: str, columns: Columns) -> Iterator[Header]:
-    reader, widest = csv.reader(top, delimiter=separator, skipinitialspace=True), 0
+def _numbered_rows(top: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(top, delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):
         for row in reader:
-            names = [column_name(cell) for cell in row]
-            while names and not names[-1]:
-                names.pop()
-            # Under a row that is as full, the word is more likely a value than a name.
-            if columns.input in names and (columns.id in names or widest < max(len(names), 2)):
-                yield Header(reader.line_num, separator, names)
-            widest = max(widest, sum(map(bool, names)))
+            yield reader.line_num, row
 
 
-def _repeats(names: list[str], cells: list[str]) -> bool:
-    """Whether this is the header again, as in exports that were joined."""
-    return 1 < len(names) <= len(cells) and all(map(str.__eq__, names, map(str.casefold, cells)))
+def headers_in(
+    rows: Iterable[tuple[int, Sequence[object]]], reading: Reading, separator: str = ""
+) -> Iterator[Header]:
+    """Each of these rows that could be the header."""
+    widest = 0
+    for number, row in rows:
+        names = [column_name(str(cell)) for cell in row]
+        while names and not names[-1]:
+            names.pop()
+        # Under a row that is as full, the word is more likely a value than a name.
+        stands_out = reading.id in names or widest < max(len(names), 2)
+        if stands_out and any(name in names for name in reading.inputs):
+            yield Header(number, separator, names)
+        widest = max(widest, sum(map(bool, names)))
 
 
-def _named(names: list[str], cells: Iterable[str]) -> JSON:
+def best_header(headers: Iterable[Header], reading: Reading) -> Header | None:
+    def rank(header: Header) -> tuple[int, ...]:
+        names = header.names
+        return reading.id not in names, reading.inputs[0] not in names, header.lines, -len(names)
+
+    return min(headers, key=rank, default=None)
+
+
+def checked_header(path: Path, header: Header | None, start: str, reading: Reading) -> Header:
+    if not header:
+        raise SetupError(
+            f"{path} has no header with a column called {reading.inputs[0]!r}. It begins: "
+            f"{one_line(start)}\nName the column with --input-column, or add a header row."
+        )
+    source = next(name for name in reading.inputs if name in header.names)
+    for name in (source, reading.id):
+        if header.names.count(name) > 1:
+            raise SetupError(f"{path} has two columns called {name!r}. Rename one.")
+    return header
+
+
+def is_row(names: list[str], cells: list[Any]) -> bool:
+    """Not blank, not the end of a code fence, and not the header again, as in joined exports."""
+    if cells == ["```"] or all(cell == "" for cell in cells):
+        return False
+    as_names = [str(cell).casefold() for cell in cells[: len(names)]]
+    return len(names) == 1 or as_names != names
+
+
+def named(names: list[str], cells: Iterable[Any]) -> JSON:
+    """The cells of columns that share a name come as one tuple."""
     fields: JSON = {}
     for name, cell in zip_longest(names, cells, fillvalue=""):
         if name in fields:

@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 from ...bulk.outage import Outage
 from ...bulk.parallel import MAX_JOBS, in_parallel
 from ...bulk.progress import Progress
-from ...bulk.rows import read_rows
+from ...bulk.rows import Reading, read_rows
 from ...codec import JSON
 from ...conversation import Conversation
 from ...host import SetupError
@@ -47,7 +47,7 @@ def parse_arguments(description: str | None) -> Namespace:
 def run_batch(options: Namespace, answerer: Answerer) -> int:
     """Answers what is unanswered, and returns the exit code."""
     out: Path = options.out
-    rows = read_rows(options.items, options.input_column, options.id_column)
+    rows = read_rows(options.items, Reading(options.input_column, options.id_column))
     try:
         if out.exists() and options.items.exists() and out.samefile(options.items):
             raise SetupError(f"{out} is the input. Name another file with --out.")

@@ -1,0 +1,167 @@
+"""Reads the columns that are named like a schema's fields, as values of those fields."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from ..codec import JSON, decode
+from ..host import SetupError
+from ..text import one_line
+from .cells import Ambiguous, Column
+from .rows import Row, as_text
+
+_KINDS = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+_FORMATS = ("date", "date-time", "time", "decimal")
+# The order in which a union's kinds are tried, and what a message calls them.
+_WORDS = {
+    "integer": "a whole number",
+    "number": "a number, such as 1234.5",
+    "decimal": "a number, such as 1234.5",
+    "boolean": "true or false",
+    "date": "a date, such as 2024-03-31",
+    "date-time": "a date and time, such as 2024-03-31 14:30",
+    "time": "a time, such as 14:30",
+    "object": "a JSON object",
+    "array": "a list",
+    "string": "text",
+    "null": "null",
+}
+
+
+def fields_of(schema: JSON) -> dict[str, JSON]:
+    """The schema of each field of an object, or of each object of a union."""
+    fields: dict[str, list[Any]] = {}
+    for option in _options(schema, schema):
+        for name, field in option.get("properties", {}).items():
+            fields.setdefault(name, []).append(field)
+    return {name: {"anyOf": each} for name, each in fields.items()}
+
+
+def label_columns(schema: JSON, names: Iterable[str]) -> dict[str, str]:
+    """The field that each of these columns is named like, where there is one."""
+    fields = {_plain(field): field for field in fields_of(schema)}
+    return {name: fields[_plain(name)] for name in names if _plain(name) in fields}
+
+
+def read_labels(rows: Sequence[Row], schema: JSON) -> list[JSON]:
+    """Each row's labels, as plain JSON. A blank cell is no label.
+
+    The rows come together, as one cell may show how its column writes numbers or dates.
+    """
+    fields = fields_of(schema)
+    columns = label_columns(schema, dict.fromkeys(name for row in rows for name in row.fields))
+    labels = [_expected_fields(row, fields) for row in rows]
+    for name, field in columns.items():
+        options = list(_options(fields[field], schema))
+        cells = {at: row.fields[name] for at, row in enumerate(rows) if _has_label(row, name)}
+        column = Column(cells.values(), semicolons=rows[0].separator == ";")
+        for at, cell in cells.items():
+            try:
+                labels[at][field] = _value(cell, options, column, schema)
+            except ValueError as error:
+                shown = one_line(as_text(cell), 60)
+                raise SetupError(
+                    f'{rows[at].place}: {name!r} is "{shown}", which {error}'
+                ) from None
+    return labels
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _has_label(row: Row, name: str) -> bool:
+    if row.problem or name not in row.fields or name in row.used:
+        return False
+    cell = row.fields[name]
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _expected_fields(row: Row, fields: Iterable[str]) -> JSON:
+    with suppress(ValueError):
+        answer = decode(row.expected or as_text(row.fields.get("json")))
+        if isinstance(answer, dict):
+            return {field: answer[field] for field in fields if field in answer}
+    return {}
+
+
+def _options(schema: Any, root: JSON, followed: tuple[str, ...] = ()) -> Iterator[JSON]:
+    """The alternatives that a schema allows, each with at most one type."""
+    if not isinstance(schema, dict):
+        yield {}
+    elif (reference := schema.get("$ref")) and reference not in followed:
+        target = root
+        for key in reference.split("/")[1:]:
+            target = target.get(key, {})
+        yield from _options(target, root, (*followed, reference))
+    elif members := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
+        for member in members:
+            yield from _options(member, root, followed)
+    elif "enum" in schema or "const" in schema:
+        for value in schema.get("enum") or [schema.get("const")]:
+            yield {"type": _KINDS.get(type(value)), "const": value}
+    elif isinstance(schema.get("type"), list):
+        for kind in schema["type"]:
+            yield {**schema, "type": kind}
+    else:
+        yield schema
+
+
+def _kind(option: JSON) -> str:
+    kind = option.get("type") or "string"
+    return str(option["format"] if kind == "string" and option.get("format") in _FORMATS else kind)
+
+
+def _value(cell: Any, options: list[JSON], column: Column, root: JSON) -> Any:
+    if isinstance(cell, tuple) and not any(_kind(option) == "array" for option in options):
+        raise ValueError("comes from several columns of that name. Rename all but one.")
+    if cell is None or (cell == "null" and any(_kind(option) == "null" for option in options)):
+        return None
+    choices = [option["const"] for option in options if "const" in option]
+    if isinstance(cell, str) and cell in choices:
+        return cell
+    for kind in _WORDS:
+        for option in (option for option in options if _kind(option) == kind):
+            try:
+                return _read(cell, option, column, root)
+            except Ambiguous:
+                raise
+            except ValueError:
+                continue
+    allowed = [_WORDS.get(_kind(each), "text") for each in options if "const" not in each]
+    if choices:
+        allowed.insert(0, f"one of {one_line(', '.join(map(as_text, choices)))}")
+    raise ValueError(f"is not {', or '.join(dict.fromkeys(allowed))}. Mend it, or leave it blank.")
+
+
+def _read(cell: Any, option: JSON, column: Column, root: JSON) -> Any:
+    """Raises ValueError if the cell is no value of this one option."""
+    kind = _kind(option)
+    if kind == "array":
+        items = list(_options(option.get("items"), root))
+        return [_value(each, items, column, root) for each in _members(cell)]
+    if kind == "object":
+        value = decode(cell) if isinstance(cell, str) else cell
+        if not isinstance(value, dict):
+            raise ValueError
+        return value
+    if not option.get("type"):  # anything goes
+        return cell
+    value = as_text(cell).strip() if kind == "string" else column.read(cell, kind)
+    if "const" not in option:
+        return value
+    if value == option["const"] or (kind == "string" and _plain(value) == _plain(option["const"])):
+        return option["const"]
+    raise ValueError
+
+
+def _members(cell: Any) -> list[Any]:
+    """A JSON array, several columns of one name, or text with a separator between its members."""
+    if isinstance(cell, str) and cell.startswith("["):
+        cell = decode(cell)
+    elif isinstance(cell, str):
+        separator = next((mark for mark in "\n;|" if mark in cell), ",")
+        cell = [each.strip() for each in cell.split(separator)]
+    members = cell if isinstance(cell, list | tuple) else [cell]
+    return [each for each in members if each != ""]
