@@ -71,3 +71,10 @@ def waits(monkeypatch):
     seconds = []
     monkeypatch.setattr("my_agent.lyman.model.retry.sleep", seconds.append)
     return seconds
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_yet(monkeypatch):
+    """A key that one test gives to a model in this process is not hidden in the next."""
+    monkeypatch.setattr("my_agent.lyman.host.secrets._secrets", [])
+    monkeypatch.setattr("my_agent.lyman.host.secrets._variables_read", -1)

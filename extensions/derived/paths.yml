@@ -94,6 +94,7 @@ _exclude:
     codec/schemas.py
     codec/shapes.py
     conversation.py
+    events.py
     host/__init__.py
     host/database.py
     host/images.py
@@ -139,7 +140,6 @@ _exclude:
     parts/subagent.py
     parts/text_tools.py
     pipeline/__init__.py
-    pipeline/blame.py
     pipeline/handoff.py
     pipeline/pipeline.py
     pipeline/run.py
@@ -150,7 +150,9 @@ _exclude:
     replay/difference.py
     replay/player.py
     replay/turns.py
+    roles.py
     runner.py
+    scope.py
     shells/__init__.py
     shells/batch/__init__.py
     shells/batch/answerers.py
@@ -187,9 +189,10 @@ _exclude:
     tools/definition.py
     tools/execute.py
     tools/gang.py
+    tools/gate.py
     tools/portal.py
+    tools/results.py
     tools/signature.py
-    tools/threads.py
     trace/__init__.py
     trace/format.py
     trace/outline.py

@@ -1,24 +1,39 @@
-"""An agent is a circuit, a model and a prompt. A runner takes turns through it for a shell."""
+"""An agent is a circuit, a model and a prompt. A runner takes turns through it."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
-from functools import partial
-from logging import getLogger
-from typing import Self
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable
+from functools import lru_cache, partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from .codec import Record
 from .conversation import Conversation
 from .host import SetupError, number, setting
+from .host.secrets import log_traceback
 from .model import Model
-from .pipeline import Pipeline, PolicyViolation, SpliceError, culprit
+from .pipeline import SpliceError, relay_worker
+from .scope import (
+    Cancellation,
+    Circuit,
+    Scope,
+    Splice,
+    current_cancellation,
+    current_turn,
+    running_cancellation,
+    running_turn,
+)
 
-Circuit = Pipeline[Conversation]
-Splice = Callable[[Circuit], Circuit]
+if TYPE_CHECKING:
+    from .events import Event
 
-log = getLogger("lyman")
+__all__ = ["Agent", "Circuit", "Runner", "Splice", "current_turn"]
+
+Images = Iterable[str | PathLike[str]]
 
 
 class Agent(Record, frozen=True):
+    """A function that builds the circuit, with the model and the prompt to run it on."""
+
     circuit: Callable[[deque[Conversation], Model], Circuit]
     model: Model
     system_prompt: str = ""
@@ -32,21 +47,32 @@ class Agent(Record, frozen=True):
         return self.replace(model=self.model.from_env(), max_rounds=rounds, trace=trace)
 
     def new_conversation(self) -> Conversation:
+        """A conversation that holds the system prompt alone."""
         return Conversation.start(self.system_prompt, self.max_rounds)
 
+    def ask(self, text: str, images: Images = (), *, deps: Any = None) -> Conversation:
+        """One turn, with the LYMAN_* variables applied. For many turns, make a `Runner`."""
+        return Runner(self.from_env()).ask(text, images, deps=deps)
 
-class _Rounds(deque[Conversation]):
-    """Remembers the latest round, so that a turn that raises can still show its history."""
 
-    latest: Conversation
+class Rounds(deque[Conversation]):
+    """The queue that feeds a circuit."""
 
     def popleft(self) -> Conversation:
-        self.latest = super().popleft()
-        return self.latest
+        current_cancellation().check()
+        conversation = super().popleft()
+        current_turn().latest = conversation  # so that a turn that raises still has its history
+        return conversation
+
+
+class _Built(NamedTuple):
+    rounds: Rounds
+    circuit: Circuit
+    bequest: tuple[Splice, ...]  # the splices that turns nested in this circuit's get
 
 
 class Runner:
-    """Threads may share a runner: each turn under way has a circuit to itself.
+    """Takes turns. Threads and tasks may share it: each turn under way has a circuit to itself.
 
     Each of `splices` takes the circuit and returns it with something added, such as a display.
     """
@@ -54,56 +80,133 @@ class Runner:
     def __init__(self, agent: Agent, *splices: Splice) -> None:
         self.agent = agent
         self._splices = splices
-        self._trace = None
+        self._tracing: tuple[Splice, ...] = ()
         if agent.trace:
             from .trace.recorder import Tracer
 
-            self._trace = Tracer(agent)
-        self._idle = [self._build()]  # so that a miswired circuit fails at start
+            self._tracing = (Tracer(agent),)
+        self._idle = lru_cache(_no_circuits_yet)
+        first = self._build(())  # so that a miswired circuit fails at start
+        self._idle(()).append(first)
+        self.circuit = first.circuit  # to look at, with all of its splices
 
-    def _build(self) -> Callable[[Conversation], Conversation]:
-        rounds = _Rounds()
+    def ask(self, text: str, images: Images = (), *, deps: Any = None) -> Conversation:
+        """One turn in a fresh conversation. Tools and workers can read `deps`."""
+        return self.run(self._begin(text, images), deps=deps)
+
+    def run(
+        self,
+        conversation: Conversation,
+        *,
+        deps: Any = None,
+        cancellation: Cancellation | None = None,
+    ) -> Conversation:
+        """Finish the turn that `conversation` has begun. An exception is the outcome `error`."""
+        cancellation = Cancellation(cancellation or running_cancellation.get())
+        return self._take_turn(conversation, self._scope(deps), cancellation)
+
+    async def ask_async(self, text: str, images: Images = (), *, deps: Any = None) -> Conversation:
+        """`ask`, for async code."""
+        from asyncio import to_thread
+
+        files = list(images)
+        begun = await to_thread(self._begin, text, files) if files else self._begin(text)
+        return await self.run_async(begun, deps=deps)
+
+    async def run_async(self, conversation: Conversation, *, deps: Any = None) -> Conversation:
+        """`run`, for async code. Async tools run on your loop, and cancelling stops the turn."""
+        from .events import awaited
+
+        return await awaited(partial(self._take_turn, conversation), self._scope(deps))
+
+    def stream(
+        self, conversation: Conversation | str, *, deps: Any = None
+    ) -> "Generator[Event, None, None]":
+        """The turn's events as they happen, and last the turn. Leaving the loop cancels it."""
+        from .events import streamed
+
+        return streamed(partial(self._take_turn, self._begun(conversation)), self._scope(deps))
+
+    def stream_async(
+        self, conversation: Conversation | str, *, deps: Any = None
+    ) -> "AsyncGenerator[Event, None]":
+        """`stream`, for `async for`."""
+        from .events import streamed_async
+
+        take_turn = partial(self._take_turn, self._begun(conversation))
+        return streamed_async(take_turn, self._scope(deps))
+
+    def _begin(self, text: str, images: Images = ()) -> Conversation:
+        return self.agent.new_conversation().with_user_message(text, images)
+
+    def _begun(self, conversation: Conversation | str) -> Conversation:
+        return self._begin(conversation) if isinstance(conversation, str) else conversation
+
+    def _scope(self, deps: Any) -> Scope:
+        return Scope(self.agent, deps, parent=running_turn.get())
+
+    def _take_turn(
+        self, conversation: Conversation, scope: Scope, cancellation: Cancellation, *extra: Splice
+    ) -> Conversation:
+        if scope.parent:
+            extra += scope.parent.bequest
+        idle = self._idle(extra)
         try:
-            circuit = self.agent.circuit(rounds, self.agent.model).splice(*self._splices)
+            built = idle.pop()
+        except IndexError:
+            built = self._build(extra)
+        scope.bequest = built.bequest
+        outer_turn = running_turn.set(scope)
+        outer_cancellation = running_cancellation.set(cancellation)
+        try:
+            turn = _shift(built, conversation, scope)
+        except BaseException:
+            cancellation.cancel()  # as after Ctrl-C: tools on other threads must hear of it
+            raise
+        finally:
+            running_turn.reset(outer_turn)
+            running_cancellation.reset(outer_cancellation)
+            built.rounds.clear()
+            idle.append(built)
+        if scope.parent:
+            scope.parent.nested.append(turn)
+        return turn
+
+    def _build(self, extra: tuple[Splice, ...]) -> _Built:
+        rounds = Rounds()
+        splices = (*self._splices, *extra, *self._tracing)
+        try:
+            circuit = self.agent.circuit(rounds, self.agent.model).unsealed()
+            circuit |= relay_worker(count_nested_turns, when=has_nested_turns)
+            circuit = circuit.splice(*splices)
         except SpliceError as error:
             raise SetupError(f"The circuit cannot be built. {error}") from error
-        take_turn = partial(_take_turn, rounds)
-        return self._trace(circuit, take_turn) if self._trace else partial(take_turn, circuit)
-
-    def ask(self, text: str, images: Iterable[str] = ()) -> Conversation:
-        """One turn in a fresh conversation."""
-        return self.run(self.agent.new_conversation().with_user_message(text, images))
-
-    def run(self, conversation: Conversation) -> Conversation:
-        """Finish the turn that `conversation` has begun. An exception is the outcome `error`."""
-        try:
-            take_turn = self._idle.pop()
-        except IndexError:
-            take_turn = self._build()
-        try:
-            return take_turn(conversation)
-        finally:
-            self._idle.append(take_turn)
+        functions = [stage.fn for _, stage in circuit.walk()]
+        marked = [getattr(each, "for_nested_turns", None) for each in (*functions, *splices)]
+        return _Built(rounds, circuit, tuple(dict.fromkeys(filter(None, marked))))
 
 
-def _take_turn(rounds: _Rounds, circuit: Circuit, conversation: Conversation) -> Conversation:
-    rounds.latest = conversation
+def _no_circuits_yet(extra: tuple[Splice, ...]) -> list[_Built]:
+    return []
+
+
+def _shift(built: _Built, conversation: Conversation, scope: Scope) -> Conversation:
+    scope.latest = conversation
     try:
-        rounds.append(conversation)
-        turn = circuit.shift()
+        built.rounds.append(conversation)
+        turn = built.circuit.shift()
         if not isinstance(turn, Conversation) or turn.outcome is None:
             raise TypeError("The circuit must end with filter_worker(is_finished).")
         return turn
     except Exception as error:
-        log.info("The turn raised an exception.", exc_info=error)
-        return rounds.latest.finish("error", describe(error))
-    finally:
-        rounds.clear()
+        log_traceback("The turn raised an exception.")
+        return scope.failed(error)
 
 
-def describe(error: Exception) -> str:
-    """An exception as one message."""
-    if isinstance(error, PolicyViolation | SetupError):
-        return str(error)
-    where = f" in worker {name!r}" if (name := culprit(error)) else ""
-    return f"{type(error).__name__}{where}: {error}"
+def has_nested_turns(turn: Conversation) -> bool:
+    return bool(current_turn().nested)
+
+
+def count_nested_turns(turn: Conversation) -> Conversation:
+    """Adds what sub-agents and other turns inside this one have spent."""
+    return current_turn().with_nested(turn)

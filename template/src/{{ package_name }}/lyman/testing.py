@@ -6,8 +6,8 @@ from typing import Any
 from .codec import JSON
 from .model import send_with
 from .model.wire.demo import completion
-from .pipeline import SpliceError
-from .runner import Circuit
+from .roles import SEND
+from .scope import Circuit, inherited
 
 
 def call(name: str, /, **arguments: Any) -> JSON:
@@ -19,16 +19,16 @@ class Scripted:
     """A splice that stands in for the server: `Runner(AGENT, Scripted(call("ping"), "Done."))`.
 
     Each reply is text, a call, or a list of calls. `requests` collects what was sent.
+    Sub-agents and other nested turns take their replies from the same script.
     """
 
     def __init__(self, *replies: str | JSON | list[JSON]) -> None:
         self._replies: Iterator[str | JSON | list[JSON]] = iter(replies)
         self.requests: list[JSON] = []
+        inherited(self)
 
     def __call__(self, circuit: Circuit) -> Circuit:
-        if not any(stage.name == "send" for _, stage in circuit.walk()):
-            raise SpliceError("No stage is called 'send', so the model cannot be scripted.")
-        return circuit.replace("send", send_with(self._respond), every=True)
+        return circuit.replace(SEND, send_with(self._respond))
 
     def _respond(self, body: JSON) -> JSON:
         self.requests.append(body)

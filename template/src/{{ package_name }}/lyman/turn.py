@@ -16,6 +16,11 @@ def is_unfinished(conversation: Conversation) -> bool:
     return conversation.outcome is None
 
 
+def awaits_reply(conversation: Conversation) -> bool:
+    """Whether it is the model's move. Calls that have no result yet must run first."""
+    return is_unfinished(conversation) and not conversation.pending_tool_calls
+
+
 def finish_if_done(conversation: Conversation) -> Conversation:
     """Ends the turn when the model has answered, or has used up its rounds."""
     if is_finished(conversation):
@@ -51,19 +56,24 @@ def requeue(rounds: deque[Conversation]) -> Worker[Conversation, Conversation]:
     def requeue(conversation: Conversation) -> None:
         """Puts an unfinished turn back at the head of the queue, for its next round."""
         nonlocal queued
+        if queued and queued.messages is conversation.messages and conversation.pending_tool_calls:
+            raise ValueError("The model called a tool, and the circuit has no tool_execution.")
         queued = conversation
         rounds.appendleft(conversation)
 
     def take_back(error: BaseException) -> None:
+        nonlocal queued
         # Left on the queue, the failed turn would be answered in place of the next one.
         if rounds and rounds[0] is queued:
-            rounds.popleft()
+            del rounds[0]
+        queued = None
 
     return side_worker(requeue, when=is_unfinished, on_failure=take_back, tags=["back-edge"])
 
 
 def result_of(turn: Conversation) -> JSON:
     """What every shell reports of a finished turn."""
+    calls = turn.tool_calls
     result = {
         "outcome": turn.outcome,
         "answer": turn.answer,
@@ -75,5 +85,12 @@ def result_of(turn: Conversation) -> JSON:
             "total_tokens": turn.usage.prompt_tokens + turn.usage.completion_tokens,
         },
         "model": turn.model,
+        "tools": [{"name": call["name"], "status": call["status"]} for call in calls],
     }
-    return result if turn.value is None else {**result, "value": turn.value}
+    where_set = {
+        "value": turn.value,
+        "confidence": turn.confidence,
+        "guess": turn.guess,
+        "waiting": [call for call in calls if call["status"] == "waiting"] or None,
+    }
+    return result | {name: value for name, value in where_set.items() if value is not None}

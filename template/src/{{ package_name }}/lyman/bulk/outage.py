@@ -9,7 +9,8 @@ from uuid import uuid4
 from ..conversation import Conversation
 from ..model import chat_completion
 from ..pipeline import source_worker
-from ..runner import Agent, describe
+from ..runner import Agent
+from ..scope import describe
 
 T = TypeVar("T")
 

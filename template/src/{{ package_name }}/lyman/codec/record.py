@@ -6,7 +6,7 @@ from typing import Any, Self
 from msgspec import Struct, convert
 from msgspec.structs import astuple, force_setattr, replace
 
-from ..pipeline.handoff import SETTLED, freeze
+from ..pipeline.handoff import SETTLED, THAW, freeze
 
 
 class Record(Struct, frozen=True):
@@ -22,8 +22,9 @@ class Record(Struct, frozen=True):
                     force_setattr(self, name, freeze(value))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """For isolated workers: the copy's lists and dicts are private and can be changed."""
-        SETTLED.discard(type(self))  # from now on, handoffs must look inside this kind of record
+        """A record needs no copy, but an isolated worker gets one whose contents it can change."""
+        if THAW not in memo:
+            return self
         private = copy(self)
         for name in self.__struct_fields__:
             force_setattr(private, name, deepcopy(getattr(self, name), memo))

@@ -1,16 +1,11 @@
 """Which model to ask, where, and how."""
 
-import re
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from ..codec import JSON, Record
 from ..host import SetupError, number, setting
-
-# What guides tell people to give a server that checks no key. These are no secret.
-PLACEHOLDER_KEYS = ("ollama", "lm-studio", "empty", "none", "dummy", "not-needed")
-SHORTEST_KEY = 6  # anything shorter turns up in ordinary text by chance
-REDACTED = "[API key]"
+from ..host.secrets import remember
 
 
 class Model(Record, frozen=True):
@@ -31,6 +26,7 @@ class Model(Record, frozen=True):
             raise SetupError("The API key holds a line break or a character that is not ASCII.")
         if self.send_thinking not in ("turn", "always", "never"):
             raise SetupError('send_thinking must be "turn", "always" or "never".')
+        remember(self.api_key, is_api_key=True)
 
     def __repr__(self) -> str:  # without the key
         return f"Model({self.base_url!r}, {self.name!r})"
@@ -47,17 +43,6 @@ class Model(Record, frozen=True):
             timeout=number("LYMAN_TIMEOUT", float(self.timeout), least=0.001, most=1_000_000),
             params=params,
         )
-
-
-def redact(text: str, key: str) -> str:
-    """`text` without the API key, which a server may quote and a tool may come across."""
-    if not key or key.lower() in PLACEHOLDER_KEYS:
-        return text
-    pattern = r"\\?".join(map(re.escape, key))  # JSON may have escaped some of it
-    if len(key) < SHORTEST_KEY:  # as a whole word, or a key such as "x" garbles the rest
-        return re.sub(rf"(?<!\w){pattern}(?!\w)", REDACTED, text)
-    clipped = rf"{re.escape(key[:SHORTEST_KEY])}\S{{0,{len(key)}}}…"
-    return re.sub(f"{pattern}|{clipped}", REDACTED, text)
 
 
 def _check_url(base_url: str) -> None:

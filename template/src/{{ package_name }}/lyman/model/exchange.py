@@ -5,9 +5,11 @@ from typing import Any, Self, Unpack
 
 from ..codec import JSON, Record
 from ..conversation import Conversation
+from ..host.secrets import hide
 from ..pipeline import Worker
-from ..pipeline.stages import End, Options, Step
-from .config import Model, redact
+from ..pipeline.stages import Options
+from ..pipeline.workers import for_each_item
+from .config import Model
 from .reply import Delta, Failure, Reply
 from .wire.assembly import read_response
 
@@ -33,6 +35,14 @@ class Exchange(Record, frozen=True):
         """Set fields of the request. None takes a field out."""
         return self.replace(body={k: v for k, v in (self.body | fields).items() if v is not None})
 
+    def as_stream(self) -> Self:
+        """Ask for the reply in pieces, unless the model's own `params` say how it is to come."""
+        if "stream" in self.model.params:
+            return self
+        options = self.model.params.get("stream_options", {"include_usage": True})
+        streaming = self.replace(model=self.model.replace(stream=True))
+        return streaming.with_body(stream=True, stream_options=options)
+
     def with_response(self, response: Any) -> Self:
         """Take a chat completion, as a server would send it to a blocking request."""
         read = read_response(response)
@@ -41,7 +51,7 @@ class Exchange(Record, frozen=True):
         return self.replace(response=response, reply=read, failure=None)
 
     def with_failure(self, failure: Failure) -> Self:
-        failure = failure.replace(message=redact(failure.message, self.model.api_key))
+        failure = failure.replace(message=hide(failure.message, also=self.model.api_key))
         return self.replace(reply=None, failure=failure)
 
     def tell(self, deltas: Iterable[Delta]) -> None:
@@ -53,12 +63,11 @@ class Exchange(Record, frozen=True):
 def on_delta(
     listener: Callable[[Delta], object], **options: Unpack[Options]
 ) -> Worker[Exchange, Exchange]:
-    """A side worker to splice after `request`. It gives `listener` the reply as it arrives."""
-
-    def start(guarded: Callable[[Delta], object]) -> Step:
-        return lambda item: (
-            item if type(item) is End else item.replace(listeners=[*item.listeners, guarded]),
-        )
+    """A stage to splice after `request`. It gives `listener` the reply as it arrives."""
 
     options.setdefault("policy", "shared")  # a delta is immutable, so there is nothing to freeze
-    return Worker("side", listener, start, **options)
+    return Worker("listener", listener, for_each_item(_add_listener), **options)
+
+
+def _add_listener(listener: Callable[[Delta], object], exchange: Exchange) -> Iterable[Exchange]:
+    return (exchange.replace(listeners=[*exchange.listeners, listener]),)

@@ -6,14 +6,15 @@ from typing import Any
 from ..codec import JSON
 from ..conversation import Conversation
 from ..pipeline import Gang, Worker, freeze, relay_worker
+from ..roles import MODEL_CALL, REPLY, REQUEST, RETRY, RETRY_ORDER, SEND
 from ..tools import Tool, toolbox
-from ..turn import is_unfinished
+from ..turn import awaits_reply
 from .config import Model
 from .exchange import Exchange
 from .reply import Delta
 from .retry import retrying
 from .wire.assembly import with_unique_ids
-from .wire.overflow import unless_cut
+from .wire.overflow import catch_cut_prompt
 from .wire.request import request_body
 from .wire.send import send
 from .wire.text_calls import is_call_as_text
@@ -51,12 +52,14 @@ def chat_completion(
         last = exchange = Exchange(conversation, model, body)
         return exchange
 
-    retry = Gang(relay_worker(send), around=retrying(retries))
+    attempt = relay_worker(send, role=SEND) | relay_worker(catch_cut_prompt, attached=True)
+    retry = Gang(attempt, around=retrying(retries), role=RETRY, order=RETRY_ORDER)
     return Gang(
-        relay_worker(request) | retry | relay_worker(reply),
+        relay_worker(request, role=REQUEST) | retry | relay_worker(reply, role=REPLY),
         name="chat_completion",
         doc="One round with the model.",
-        when=is_unfinished,
+        when=awaits_reply,
+        role=MODEL_CALL,
     )
 
 
@@ -65,7 +68,7 @@ def send_with(transport: Callable[[JSON], Any]) -> Worker[Exchange, Exchange]:
 
     def send(exchange: Exchange) -> Exchange:
         """Gets the response from a function in place of a server."""
-        return unless_cut(exchange.with_response(transport(exchange.body)))
+        return exchange.with_response(transport(exchange.body))
 
     return relay_worker(send)
 
@@ -82,8 +85,7 @@ def reply(exchange: Exchange) -> Conversation:
         whole = [Delta("thinking", thinking_of(message)), Delta("text", message["content"])]
         exchange.tell(delta for delta in whole if delta.text)
     conversation = conversation.with_assistant_message(message, reply.usage)
-    if conversation.model != exchange.model.name:
-        conversation = conversation.replace(model=exchange.model.name)
+    conversation = conversation.replace(model=exchange.model.name, model_asked=exchange.model.name)
 
     if reason in _CUT:
         advice = 'Raise "max_tokens" in settings.py, or the server\'s context window.'

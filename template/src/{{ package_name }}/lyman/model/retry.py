@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from random import uniform
-from time import monotonic, sleep
+from time import monotonic
 
+from ..scope import sleep
 from .exchange import Exchange
 from .reply import Delta
 

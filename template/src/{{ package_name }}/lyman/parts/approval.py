@@ -1,13 +1,16 @@
-"""Decides on the calls to `@tool(confirm=True)` tools, which are otherwise denied.
+"""Decides on the calls to `@tool(confirm=True)` tools. With nobody to ask, a turn is `unapproved`.
 
-tool_execution(TOOLS).before("approve", approval(my_approver))
+tool_execution(TOOLS).before("approve", approval(my_approver))    # decide now
+Runner(AGENT, pause_for_approval)                                 # decide later
 """
 
 from collections.abc import Callable
 from typing import Unpack
 
-from ..pipeline import Worker, relay_worker
+from ..pipeline import Worker, group_worker, relay_worker
 from ..pipeline.stages import Options
+from ..roles import APPROVE, TOOL_CALLS
+from ..runner import Circuit
 from ..tools import Call, ToolError
 
 # True approves. Anything else denies, and text is the reason that the model is given.
@@ -19,16 +22,33 @@ def approval(approver: Approver, **options: Unpack[Options]) -> Worker[Call, Cal
 
     def approval(call: Call) -> Call:
         """Asks the approver about each call that needs approval."""
-        if not call.needs_approval:
-            return call
+        call = _checked(call)
+        return call.with_decision(approver(call)) if call.needs_approval else call
+
+    return relay_worker(approval, **options)
+
+
+def pause_for_approval(circuit: Circuit) -> Circuit:
+    """A splice: a turn that needs approval ends as `paused`, and `with_decisions` lets it go on."""
+    if not circuit.has(TOOL_CALLS):
+        return circuit
+    return circuit.before(APPROVE, group_worker(_pause, name="pause_for_approval"))
+
+
+def _pause(calls: list[Call]) -> list[Call]:
+    """If any call needs a decision, none of the round's calls runs until the turn goes on."""
+    calls = [_checked(call) for call in calls]
+    undecided = [call for call in calls if call.needs_approval]
+    if not undecided:
+        return calls
+    return [call.with_result(f"{call.name} waits for a decision.", "waiting") for call in undecided]
+
+
+def _checked(call: Call) -> Call:
+    """Nobody is asked about a call that could not run. The model is told what is wrong with it."""
+    if call.needs_approval:
         try:
             call.checked_arguments()
         except ToolError as error:
             return call.with_error(str(error))
-        verdict = approver(call)
-        if verdict is True:
-            return call.replace(approved=True)
-        reason = f" The reason: {verdict}" if isinstance(verdict, str) and verdict else ""
-        return call.with_error(f"{call.name} was denied, and did not run.{reason}")
-
-    return relay_worker(approval, **options)
+    return call

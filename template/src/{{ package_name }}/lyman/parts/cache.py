@@ -14,11 +14,13 @@ from time import monotonic
 from ..codec import decode, encode, to_text
 from ..host import SetupError
 from ..host.database import Database
-from ..host.secrets import Secrets
+from ..host.secrets import encode_hidden
 from ..model import Exchange
 from ..model.gang import preview
 from ..model.retry import Send
 from ..model.wire.request import without_streaming
+from ..roles import SEND
+from ..scope import Circuit, inherited
 from ..turn import finish_if_done
 
 FORMAT = 1
@@ -60,7 +62,10 @@ def cached(path: str | PathLike[str]) -> Callable[[Exchange, Send], Exchange]:
             database.query("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", *row)
         return sent
 
-    return cache
+    def cache_nested_turn(circuit: Circuit) -> Circuit:
+        return circuit.wrap(SEND, cache)
+
+    return inherited(cache, cache_nested_turn)
 
 
 @remembered
@@ -89,4 +94,4 @@ def _is_sound(sent: Exchange) -> bool:
 
 
 def _quotes_a_key(sent: Exchange) -> bool:
-    return Secrets(sent.model.api_key).encode(sent.response) != encode(sent.response)
+    return encode_hidden(sent.response) != encode(sent.response)

@@ -20,7 +20,7 @@ def fallback(*backups: Model | str) -> Splice:
         conversation = exchange.conversation
         models = [exchange.model, *(_resolved(each, exchange.model) for each in backups)]
         if conversation.rounds:  # or a dead server would be waited for again in every round
-            last = (conversation.model, conversation.data.get("model_url"))
+            last = (conversation.model_asked, conversation.data.get("model_url"))
             models.sort(key=lambda model: (model.name, model.base_url) != last)
         problems: list[str] = []
         for model in models:
@@ -37,7 +37,7 @@ def fallback(*backups: Model | str) -> Splice:
         failure = sent.failure or Failure("")
         return sent.with_failure(failure.replace(message=" Then ".join(problems)))
 
-    return layer(fallback)
+    return layer(fallback, order=50)
 
 
 def _resolved(backup: Model | str, first: Model) -> Model:

@@ -1,4 +1,4 @@
-"""Where the stock parts go in a circuit, so that the order of splicing makes no difference."""
+"""What the stock parts share: ways to wrap the model call, add tools and add to the prompt."""
 
 from collections.abc import Callable
 
@@ -8,43 +8,56 @@ from ..model import Exchange
 from ..model.retry import Send
 from ..model.wire.request import joined
 from ..pipeline import SpliceError, relay_worker
+from ..pipeline.stages import Row, name_of
+from ..roles import REQUEST, RETRY, RETRY_ORDER, SPLIT
 from ..runner import Circuit, Splice
 from ..tools import Call, Tool
 
-# Outermost first. So the fitting counts the schema's text and sees whole turns, and each model
-# of a fallback gets its own chance to refuse `response_format`.
-LAYERS = ("describe_structure", "fit_context", "fallback", "response_format", "text_tools", "retry")
 
+def layer(wrapper: Callable[[Exchange, Send], Exchange], order: int) -> Splice:
+    """Wraps the model call in `wrapper`. The lower its order, from 1 to 99, the further out it is.
 
-def layer(wrapper: Callable[[Exchange, Send], Exchange]) -> Splice:
-    """Wraps the model call in `wrapper`, at the depth that its name has in LAYERS."""
+    So the order in which parts are spliced in makes no difference.
+    """
+    name = name_of(wrapper)
+    if not 0 < order < RETRY_ORDER:
+        raise SetupError(f"The order of {name} must be from 1 to {RETRY_ORDER - 1}.")
 
-    def splice(circuit: Circuit) -> Circuit:
-        name, present = wrapper.__name__, {stage.name for _, stage in circuit.walk()}
-        if name in present:
+    def add_layer(circuit: Circuit) -> Circuit:
+        if not circuit.has(RETRY):
+            raise SpliceError(f"No stage has the role {RETRY.name!r}, which {name} goes around.")
+        if any((stage.name, stage.order) == (name, order) for _, stage in circuit.walk()):
             raise SpliceError(f"{name} is spliced in twice. Keep one.")
-        inner = next((each for each in LAYERS[LAYERS.index(name) :] if each in present), "retry")
-        return circuit.wrap(inner, wrapper)
+        return circuit.layer(wrapper, order)
 
-    return splice
+    return add_layer
 
 
-def more_tools(name: str, doc: str, tools: Callable[[], dict[str, Tool]], *tags: str) -> Splice:
+def more_tools(
+    name: str, doc: str, tools: Callable[[], dict[str, Tool]], *tags: str, shows: Row = ()
+) -> Splice:
     """Adds to the circuit's own tools. `tools` is not called until there is a request to make."""
 
     def offer(exchange: Exchange) -> Exchange:
-        offered, added = exchange.body.get("tools", []), tools()
+        added = tools()
         if both := added.keys() & set(exchange.tool_names):
             raise SetupError(f"Two tools are called {min(both)!r}, one from {name}. Rename one.")
-        return exchange.with_body(tools=[*offered, *(t.definition for t in added.values())] or None)
+        offered = [*exchange.body.get("tools", []), *(tool.definition for tool in added.values())]
+        return exchange.with_body(tools=offered or None)
 
     def supply(call: Call) -> Call:
         return call.replace(tools={**call.tools, **tools()})
 
-    offer.__doc__, supply.__doc__ = doc, f"Lets a call reach the tools of {name}."
-    return lambda circuit: circuit.after(
-        "request", relay_worker(offer, name=name, tags=["offers-tools", *tags])
-    ).after("split", relay_worker(supply, name=f"{name}_calls", tags=tags))
+    offering = relay_worker(offer, name=name, tags=["offers-tools", *tags])
+    offering.doc = doc
+    supplying = relay_worker(supply, name=f"{name}_calls", tags=tags)
+    supplying.doc = f"Lets a call reach the tools of {name}."
+    supplying.shows = shows
+
+    def add_tools(circuit: Circuit) -> Circuit:
+        return circuit.after(REQUEST, offering).after(SPLIT, supplying)
+
+    return add_tools
 
 
 def with_instructions(messages: list[JSON], instructions: str) -> list[JSON]:

@@ -18,7 +18,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from ..codec import JSON, decode
 from ..conversation import Conversation, Usage
 from ..host import setting
-from ..host.secrets import Secrets
+from ..host.secrets import encode_hidden
 from ..model import Exchange
 from ..model.retry import Send
 from ..model.wire.thinking import split_parts, thinking_of
@@ -56,7 +56,6 @@ class _Spans:
 
     def __init__(self, name: str, content: bool) -> None:
         self._name, self._content = name, content
-        self._secrets = Secrets()
         self._turn: Span | None = None
         self._tools: dict[str, tuple[Span, int]] = {}  # by call id, with the time that it began
 
@@ -90,7 +89,6 @@ class _Spans:
         """Puts a span around each request."""
         if self._turn is None:
             return send(exchange)
-        self._secrets.add(exchange.model.api_key)
         span = _start("chat", exchange.model.name, _request(exchange), SpanKind.CLIENT)
         if self._content:
             self._keep(span, "gen_ai.input.messages", [*map(_message, exchange.body["messages"])])
@@ -144,12 +142,12 @@ class _Spans:
 
     def _keep(self, span: Span, attribute: str, content: object) -> None:
         if self._content:
-            text = self._secrets.encode(content).decode()
+            text = encode_hidden(content).decode()
             span.set_attribute(attribute, decode(text) if isinstance(content, str) else text)
 
     def _fail(self, span: Span, kind: str, message: str | None) -> None:
         span.set_attribute("error.type", kind)  # the message may quote the user or the model
-        said = decode(self._secrets.encode(message)) if self._content else None
+        said = decode(encode_hidden(message)) if self._content else None
         span.set_status(StatusCode.ERROR, said)
 
     def _close(self, turn: Span) -> None:

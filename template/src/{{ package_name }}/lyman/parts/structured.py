@@ -10,6 +10,7 @@ from ..host import SetupError
 from ..model import Delta, Exchange
 from ..model.retry import Send
 from ..pipeline import relay_worker
+from ..roles import REPLY
 from ..runner import Splice
 from ..text import clip
 from .layers import layer, with_instructions
@@ -61,8 +62,9 @@ def structured_output(kind: Any, *, repairs: int = 2) -> Splice:
         )
 
     check = relay_worker(structured_output, when=is_answering)
-    return lambda circuit: circuit.after("reply", check).splice(
-        layer(describe_structure), layer(response_format)
+    return lambda circuit: circuit.after(REPLY, check).splice(
+        layer(describe_structure, order=20),  # outside fit_context, which counts the schema's text
+        layer(response_format, order=60),  # inside fallback, as each model may refuse it
     )
 
 

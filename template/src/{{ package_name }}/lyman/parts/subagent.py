@@ -1,18 +1,46 @@
-"""Sub-agents: another agent, with its own circuit, model and tools, as one tool of this one."""
+"""Agents as parts of an agent: as a tool, as a stage to consult, or as one that takes the turn."""
 
-from collections.abc import Awaitable
-from contextvars import ContextVar
-from threading import Event
+from collections.abc import Callable
+from functools import wraps
 from typing import Annotated, Unpack
+from weakref import WeakSet
 
+from ..codec import JSON
 from ..conversation import Conversation
-from ..pipeline import relay_worker
-from ..runner import Agent, Circuit, Runner, Splice
+from ..model import Exchange
+from ..pipeline import Gang, Worker, relay_worker
+from ..roles import REQUEST
+from ..runner import Agent, Rounds, Runner, Splice
+from ..scope import Scope, current_turn
 from ..tools import Tool, ToolError, current_call, toolbox
 from ..tools.definition import ToolOptions
+from ..turn import is_unfinished
 from .layers import more_tools
 
-_abandoned: ContextVar[Event] = ContextVar("abandoned")
+Test = Callable[[Conversation], object]
+
+
+class AgentTool(Tool):
+    """A tool whose work is a turn of another agent."""
+
+    def __init__(self, agent: Agent, **options: Unpack[ToolOptions]) -> None:
+        self.runner = Runner(agent)
+        # Its own rounds and timeouts bound it, and on a local model they take many minutes.
+        options.setdefault("timeout", None)
+        super().__init__(self.delegate, **options)
+
+    def delegate(self, task: Annotated[str, "What to do, with all the facts needed."]) -> str:
+        """Hand a task to an assistant that cannot see this conversation."""
+        fresh = self.runner.agent.new_conversation().replace(data=current_call().conversation.data)
+        turn = self.runner.run(fresh.with_user_message(task))
+        if turn.answer is None:
+            raise ToolError(f"The sub-agent gave no answer ({turn.outcome}): {turn.error}")
+        return turn.answer
+
+
+def as_tool(agent: Agent, **options: Unpack[ToolOptions]) -> AgentTool:
+    """`agent` as a tool, for a list of tools. The options are those of @tool."""
+    return AgentTool(agent, **options)
 
 
 def subagent(agent: Agent, **options: Unpack[ToolOptions]) -> Splice:
@@ -20,44 +48,74 @@ def subagent(agent: Agent, **options: Unpack[ToolOptions]) -> Splice:
     tool = as_tool(agent, **options)
     tools = toolbox([tool])
     doc = f"Offers a sub-agent on {agent.model.name} as the tool {tool.name}: {tool.description}"
-    return more_tools(f"subagent_{tool.name}", doc, lambda: tools)
+    return more_tools(f"subagent_{tool.name}", doc, lambda: tools, shows=tool.runner.circuit.stages)
 
 
-def as_tool(agent: Agent, **options: Unpack[ToolOptions]) -> Tool:
-    """The tool itself, for a list of tools."""
-    runner = Runner(agent, _stoppable)
+def consult(
+    agent: Agent,
+    into: str,
+    *,
+    question: Callable[[Conversation], str] | None = None,
+    when: Test = is_unfinished,
+) -> Worker[Conversation, Conversation]:
+    """A stage that asks `agent` once in each turn, and keeps its value or answer in `data[into]`.
 
-    def delegate(task: Annotated[str, "What to do, with all the facts needed."]) -> Awaitable[str]:
-        """Hand a task to an assistant that cannot see this conversation."""
-        fresh = agent.new_conversation().replace(data=current_call().conversation.data)
-        return _answer(runner, fresh.with_user_message(task))
+    The agent reads what the user and the assistant have said so far, or else `question(turn)`.
+    If it gives no answer, the turn ends with its outcome.
+    """
+    runner = Runner(agent)
+    consulted: WeakSet[Scope] = WeakSet()
 
-    # Its own rounds and timeouts bound it, and on a local model they take many minutes.
-    options.setdefault("timeout", None)
-    return Tool(delegate, **options)
+    def consult(conversation: Conversation) -> Conversation:
+        goes_on_after_a_pause = conversation.decisions and into in conversation.data
+        is_due = current_turn() not in consulted and not goes_on_after_a_pause
+        consulted.add(current_turn())
+        if not is_due:
+            return conversation
+        fresh = agent.new_conversation().replace(data=conversation.data)
+        if question:
+            turn = runner.run(fresh.with_user_message(question(conversation)))
+        else:
+            *earlier, last = filter(_is_dialogue, conversation.messages)
+            turn = runner.run(fresh.with_messages(*earlier).with_next_turn(last))
+        if turn.outcome != "answered":
+            why = f"The agent that was asked for {into!r} gave no answer. {turn.error}"
+            return conversation.finish(turn.outcome or "error", why)
+        return conversation.with_data(**{into: turn.answer if turn.value is None else turn.value})
+
+    stage = relay_worker(consult, name=f"consult_{into}", when=_while_unfinished(when))
+    stage.doc = f"Asks an agent on {agent.model.name}, and keeps what it says in data[{into!r}]."
+    stage.shows = runner.circuit.stages
+    return stage
 
 
-async def _answer(runner: Runner, conversation: Conversation) -> str:
-    """Async, because only such a tool learns of Ctrl-C or of its timeout."""
-    from ..tools.portal import in_thread
-
-    _abandoned.set(abandoned := Event())
-    try:
-        turn = await in_thread(lambda: runner.run(conversation))
-    finally:
-        abandoned.set()
-    if turn.answer is None:
-        raise ToolError(f"The sub-agent gave no answer ({turn.outcome}): {turn.error}")
-    return turn.answer
+def _is_dialogue(message: JSON) -> bool:
+    return message["role"] in ("user", "assistant") and not message.get("tool_calls")
 
 
-def _stoppable(circuit: Circuit) -> Circuit:
-    stop = relay_worker(stop_if_abandoned)
-    return circuit.before("chat_completion", stop, every=True).after("reply", stop, every=True)
+def hand_off(
+    agent: Agent, *, when: Test = is_unfinished, name: str = ""
+) -> Gang[Conversation, Conversation]:
+    """A stage in which `agent` finishes the turn, with its history and its own prompt and tools."""
+    prompt = agent.new_conversation().messages
+
+    def use_own_prompt(exchange: Exchange) -> Exchange:
+        """Sends this agent's system prompt in place of the conversation's."""
+        messages = exchange.body["messages"]
+        history = messages[1:] if messages[0]["role"] == "system" else messages
+        return exchange.with_body(messages=[*prompt, *history])
+
+    circuit = agent.circuit(Rounds(), agent.model).after(REQUEST, relay_worker(use_own_prompt))
+    return circuit.as_gang(
+        f"Hands the turn to an agent on {agent.model.name}.",
+        name=name or "hand_off",
+        when=_while_unfinished(when),
+    )
 
 
-def stop_if_abandoned(conversation: Conversation) -> Conversation:
-    """Ends a sub-agent's turn once nobody waits for it, so that it starts no more tools."""
-    if _abandoned.get().is_set():
-        return conversation.finish("error", "The call was abandoned.")
-    return conversation
+def _while_unfinished(test: Test) -> Test:
+    @wraps(test)
+    def passes(conversation: Conversation) -> object:
+        return is_unfinished(conversation) and test(conversation)
+
+    return passes

@@ -57,7 +57,7 @@ def text_tools() -> Splice:
             screen.release()
         return sent
 
-    return layer(text_tools)
+    return layer(text_tools, order=70)
 
 
 def _as_text(messages: list[JSON]) -> list[JSON]:

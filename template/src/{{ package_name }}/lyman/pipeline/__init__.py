@@ -1,9 +1,9 @@
 """Linear pull pipelines: workers joined with `|`. Nothing here knows about models."""
 
-from .blame import culprit
 from .handoff import Immutable, Policy, PolicyViolation, freeze
 from .pipeline import Pipeline, SourceEmpty, source_worker
-from .stages import Gang, Node, SpliceError, Stage, Worker
+from .run import culprit
+from .stages import Gang, Node, Role, SpliceError, Stage, Worker
 from .workers import (
     batch_worker,
     filter_worker,
@@ -22,6 +22,7 @@ __all__ = [
     "Pipeline",
     "Policy",
     "PolicyViolation",
+    "Role",
     "SourceEmpty",
     "SpliceError",
     "Stage",

@@ -19,6 +19,8 @@ ADVICE = (
     'or policy="shared" (the item itself).'
 )
 
+THAW = -1  # in deepcopy's memo, whose other keys are ids: the copy is for an isolated worker
+
 
 class PolicyViolation(TypeError):
     """A frozen item was changed, or an item could not be handed over under its policy."""
@@ -118,7 +120,6 @@ def _freeze(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return (FrozenSet if isinstance(value, set) else frozenset)(map(_freeze, value))
     if isinstance(value, _VALUES) or kind.__module__ in ("uuid", "ipaddress"):
-        SETTLED.add(kind)
         return value
     if hasattr(kind, "__dataclass_params__") and kind.__dataclass_params__.frozen:
         return _freeze_fields(value, kind.__dataclass_fields__)
@@ -146,19 +147,36 @@ def _freeze_fields(record: Any, names: Iterable[str]) -> Any:
     return record
 
 
+def refreeze(value: T) -> T:
+    """Like `freeze`, but it also looks inside records, which `isolate` may have thawed."""
+    again: Any = value
+    if type(value) in (list, tuple):
+        again = type(again)(map(refreeze, again))
+    elif type(value) is dict:
+        again = {key: refreeze(each) for key, each in again.items()}
+    elif type(value) in SETTLED and hasattr(value, "__struct_fields__"):
+        fields = {name: refreeze(getattr(value, name)) for name in again.__struct_fields__}
+        again = again.__replace__(**fields)
+    return cast("T", freeze(again))
+
+
 def isolate(value: T) -> T:
     """A private copy of `value`, in which frozen containers are plain ones again."""
     try:
-        return deepcopy(value)
+        return deepcopy(value, {THAW: True})
     except TypeError as error:
         problem = f"was handed a {type(value).__qualname__} that cannot be copied ({error})"
         raise PolicyViolation(f'{problem}. Give the worker policy="shared".') from None
 
 
+def share(value: T) -> T:
+    return value
+
+
 HANDOFFS: dict[Policy, Callable[[Any], Any]] = {
     "frozen": freeze,
     "isolated": isolate,
-    "shared": lambda item: item,
+    "shared": share,
 }
 
 

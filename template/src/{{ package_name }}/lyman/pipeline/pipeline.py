@@ -4,12 +4,24 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, cast
 
-from .blame import blame
 from .handoff import Policy, check_policy
-from .run import Run
-from .stages import End, Next, Node, Out, Spliceable, SpliceError, Stage, links
+from .run import Run, blame
+from .stages import (
+    End,
+    Gang,
+    Next,
+    Node,
+    Options,
+    Out,
+    Row,
+    Spliceable,
+    SpliceError,
+    Stage,
+    chain_of,
+    links,
+)
 
 if TYPE_CHECKING:
     from queue import Queue
@@ -24,8 +36,9 @@ class SourceEmpty(LookupError):
 class Pipeline(Spliceable, Generic[Out]):
     """Gives items of type `Out`. Use each pipeline from one thread at a time."""
 
-    def __init__(self, stages: tuple[Stage[Any, Any], ...], policy: Policy = "frozen") -> None:
-        if not stages or any((s.kind == "source") != (at == 0) for at, s in enumerate(stages)):
+    def __init__(self, stages: Row, policy: Policy = "frozen") -> None:
+        sources = [at for at, stage in enumerate(stages) if stage.kind == "source"]
+        if sources != [0]:
             raise SpliceError("A pipeline has one source, and it comes first.")
         self.stages = stages
         self.policy = policy
@@ -36,12 +49,29 @@ class Pipeline(Spliceable, Generic[Out]):
     def __or__(self, stage: Stage[Out, Next]) -> Pipeline[Next]:
         return Pipeline((*self.stages, *links(stage)), self.policy)
 
-    def _with(self, stages: tuple[Stage[Any, Any], ...]) -> Self:
+    def _with(self, stages: Row) -> Self:
         return type(self)(stages, self.policy)
 
     def with_policy(self, policy: Policy) -> Pipeline[Out]:
         """The same pipeline, with `policy` for each worker that names none of its own."""
         return Pipeline(self.stages, check_policy(policy))
+
+    def starting_with(self, stage: Stage[Any, Any]) -> Self:
+        """The same pipeline, with `stage` straight after the source."""
+        source, *rest = self.stages
+        return self._with((source, *links(stage), *rest))
+
+    def as_gang(self, doc: str = "", **options: Unpack[Options]) -> Gang[Any, Out]:
+        """This pipeline as one stage of another. Its source, a deque, is given each item.
+
+        The gang is sealed: splices in the outer pipeline pass it by until `unsealed()`.
+        """
+        if not isinstance(self.stages[0].fn, deque):
+            raise SpliceError("Only a pipeline whose source is a deque can be a gang.")
+        options.setdefault("policy", self.policy)
+        gang: Gang[Any, Out] = Gang(chain_of(self.stages), doc=doc, **options)
+        gang.kind, gang.sealed = "loop", True
+        return gang
 
     def topology(self) -> list[Node]:
         """The stages as plain data. Nothing runs."""
@@ -51,9 +81,11 @@ class Pipeline(Spliceable, Generic[Out]):
         """Run just far enough to get one item out of the last stage."""
         source = self.stages[0]
         queued = _is_queue(source.fn)
-        if type(item := self._next(flush=not queued)) is End:
-            advice = " Enqueue one before each shift(), and check that no filter drops it."
-            raise SourceEmpty(f"The source {source.name!r} has no more items.{advice * queued}")
+        item = self._next(flush=not queued)
+        if type(item) is End:
+            problem = f"The source {source.name!r} has no more items."
+            advice = "Enqueue one before each shift(), and check that no filter drops it."
+            raise SourceEmpty(f"{problem} {advice}" if queued else problem)
         return cast("Out", item)
 
     def __iter__(self) -> Iterator[Out]:
@@ -75,7 +107,9 @@ class Pipeline(Spliceable, Generic[Out]):
                     return item  # a queue may fill again, so batches keep what they hold
                 self._ready = iter(run.step(item))
         except BaseException as error:
-            failed, self._run, self._ready = self._run, None, iter(())
+            failed = self._run
+            self._run = None
+            self._ready = iter(())
             if failed:
                 failed.abort(error)
             raise
@@ -114,7 +148,9 @@ def source_worker(
     """
     stage: Stage[Any, T] = Stage("source", source, name=name, tags=tags)
     if _is_queue(source) or isinstance(source, Iterable):
-        stage.doc = f"Takes the next item from a {type(source).__name__}."
+        stage.doc = (
+            f"Takes the next item from a {'queue' if _is_queue(source) else type(source).__name__}."
+        )
     elif not callable(source):
         raise TypeError(f"A source is a queue, an iterable or a function, not {source!r}.")
     return Pipeline((stage,))

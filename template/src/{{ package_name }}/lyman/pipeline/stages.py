@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack
+from functools import partial
+from inspect import cleandoc, unwrap
+from itertools import takewhile
+from operator import attrgetter
+from typing import Any, Generic, Self, TypedDict, TypeGuard, TypeVar, Unpack
 
 from .handoff import Policy, check_policy
 
@@ -16,6 +20,13 @@ Next = TypeVar("Next")
 Step = Callable[[Any], Iterable[Any]]
 # Called with an item and a function that runs the wrapped stage on one item.
 Wrapper = Callable[[Any, Callable[[Any], Any]], Any]
+Row = tuple["Stage[Any, Any]", ...]
+# Takes a stage and those attached to it, and gives the stages that stand in their place.
+Edit = Callable[["Stage[Any, Any]", Row], Row]
+
+
+class SpliceError(LookupError):
+    """A splice found no place, or several where it needs one."""
 
 
 class End:
@@ -25,14 +36,27 @@ class End:
         self.origin = origin  # the item that a fan-out gang was working on
 
 
+class Role:
+    """The job that a stage does, whatever its name. A stage that replaces it inherits the role."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+Place = Role | str
+
+
 class Options(TypedDict, total=False):
     """What every worker and gang accepts."""
 
     name: str  # by default, the function's
+    role: Role  # how the stock parts find it
     tags: Iterable[str]
     policy: Policy  # by default, that of the gang or pipeline around it
     when: Callable[[Any], object]  # act only on items that pass, and hand the others on
     on_failure: Callable[[BaseException], object]  # called when any stage fails a shift()
+    attached: bool  # it stays with the stage before it: `after` and `wrap` treat the two as one
+    order: int  # its depth among layers: see Spliceable.layer()
 
 
 class Node(TypedDict):
@@ -40,6 +64,7 @@ class Node(TypedDict):
 
     name: str
     kind: str
+    role: str | None
     tags: list[str]
     policy: Policy | None
     when: str | None
@@ -48,61 +73,49 @@ class Node(TypedDict):
     stages: list[Node]
 
 
-class SpliceError(LookupError):
-    """A splice named no stage, or several."""
-
-
-def name_of(fn: object) -> str:
-    fn = getattr(fn, "func", fn)  # a functools.partial
-    return getattr(fn, "__name__", type(fn).__name__)
-
-
 class Stage(Generic[In, Out]):
     """Takes items of type `In` and gives items of type `Out`."""
 
-    stages: tuple[Stage[Any, Any], ...] = ()
+    stages: Row = ()
+    # Stages that this one's function runs by itself. They are drawn, and cannot be spliced.
+    shows: Row = ()
 
     def __init__(self, kind: str, fn: Any, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"A stage has no option called {min(unknown)!r}.")
         check_policy(options.get("policy", "frozen"))
         tags = options.get("tags", ())
-        self.kind, self.fn = kind, fn
+        self.kind = kind
+        self.fn = fn
         self.name = options.get("name") or (kind if fn is None else name_of(fn))
+        self.role = options.get("role")
         self.tags = (tags,) if isinstance(tags, str) else tuple(tags)
         self.policy = options.get("policy")
         self.when = options.get("when")
         self.on_failure = options.get("on_failure")
-        self.doc: str = (callable(fn) and getattr(fn, "func", fn).__doc__) or ""
+        self.attached = options.get("attached", False)
+        self.order = options.get("order")
+        self.doc = (_unwrapped(fn).__doc__ or "") if callable(fn) else ""
 
     def __or__(self, other: Stage[Out, Next]) -> Gang[In, Next]:
-        chain: Gang[In, Any] = Gang(self)
-        chain.kind, chain.stages = "chain", (*links(self), *links(other))
-        return chain
+        return chain_of((*links(self), *links(other)))
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
 
     def topology(self) -> Node:
         """This stage and all inside it as plain data. Nothing runs."""
-        code = getattr(getattr(self.fn, "func", self.fn), "__code__", None)
         return Node(
             name=self.name,
             kind=self.kind,
+            role=self.role.name if self.role else None,
             tags=list(self.tags),
             policy=self.policy,
             when=name_of(self.when) if self.when else None,
-            doc="\n".join(line.strip() for line in self.doc.strip().splitlines()),
-            source=f"{code.co_filename}:{code.co_firstlineno}" if code else None,
-            stages=[stage.topology() for stage in self.stages],
+            doc=cleandoc(self.doc),
+            source=_source_of(self.fn),
+            stages=[stage.topology() for stage in (*self.stages, *self.shows)],
         )
-
-
-def links(stage: Stage[Any, Any]) -> tuple[Stage[Any, Any], ...]:
-    """The stages that `stage` stands for in a row: `a | b` is two, and a named gang is one."""
-    if not isinstance(stage, Stage):
-        raise TypeError(f"{stage!r} is not a stage. Make a function one with relay_worker(fn).")
-    return stage.stages if stage.kind == "chain" else (stage,)
 
 
 class Worker(Stage[In, Out]):
@@ -116,28 +129,45 @@ class Worker(Stage[In, Out]):
 
 
 class Spliceable:
-    """Splicing by name, at any depth. Where a name is ambiguous, write `gang/name` or `/name`.
+    """Splices find their place at any depth, and return a new pipeline or gang.
 
-    With `every=True` a splice applies at each stage of that name, be there none or many.
+    A role stands for every stage that has it, and there must be one. A name stands for one stage:
+    where it is ambiguous, write `gang/name`, or `/name` for the top level. With `every=True` a
+    name stands for all the stages that have it, and it is no error if there are none.
     """
 
-    stages: tuple[Stage[Any, Any], ...]
+    stages: Row
 
-    def before(self, name: str, stage: Stage[Any, Any], *, every: bool = False) -> Self:
-        return self._splice(name, lambda old: (*links(stage), old), every)
+    def before(self, place: Place, stage: Stage[Any, Any], *, every: bool = False) -> Self:
+        """Put `stage` in front of the stage at `place`."""
+        return self._splice(place, every, partial(_put_before, stage))
 
-    def after(self, name: str, stage: Stage[Any, Any], *, every: bool = False) -> Self:
-        return self._splice(name, lambda old: (old, *links(stage)), every)
+    def after(self, place: Place, stage: Stage[Any, Any], *, every: bool = False) -> Self:
+        """Put `stage` behind the stage at `place`."""
+        return self._splice(place, every, partial(_put_after, stage))
 
-    def replace(self, name: str, stage: Stage[Any, Any], *, every: bool = False) -> Self:
-        return self._splice(name, lambda old: links(stage), every)
+    def replace(self, place: Place, stage: Stage[Any, Any], *, every: bool = False) -> Self:
+        """Put `stage` where the stage at `place` was. It inherits that stage's role."""
+        return self._splice(place, every, partial(_put_instead, stage))
 
-    def remove(self, name: str, *, every: bool = False) -> Self:
-        return self._splice(name, lambda old: (), every)
+    def remove(self, place: Place, *, every: bool = False) -> Self:
+        """Take out the stage at `place`."""
+        return self._splice(place, every, _take_out)
 
-    def wrap(self, name: str, wrapper: Wrapper, *, every: bool = False) -> Self:
+    def wrap(self, place: Place, wrapper: Wrapper, *, every: bool = False) -> Self:
         """Put `wrapper(item, run)` around a stage. It calls `run(item)` as often as it likes."""
-        return self._splice(name, lambda old: (Gang(old, around=wrapper),), every)
+        return self._splice(place, every, partial(_put_around, wrapper))
+
+    def layer(self, wrapper: Wrapper, order: int) -> Self:
+        """Wrap the outermost stages whose order is higher, so that a lower order is further out."""
+        stages = []
+        for stage in self.stages:
+            if stage.order is not None and stage.order > order:
+                stage = Gang(stage, around=wrapper, order=order)
+            elif _is_open(stage):
+                stage = stage.layer(wrapper, order)
+            stages.append(stage)
+        return self._with(tuple(stages))
 
     def splice(self, *splices: Callable[[Self], Self]) -> Self:
         """Apply functions that make splices, such as the stock parts, in turn."""
@@ -149,39 +179,65 @@ class Spliceable:
         """Each stage with its path, in running order."""
         for stage in self.stages:
             yield prefix + stage.name, stage
-            if isinstance(stage, Spliceable):
+            if _is_open(stage):
                 yield from stage.walk(f"{prefix}{stage.name}/")
 
+    def has(self, role: Role) -> bool:
+        """Whether any stage has `role`."""
+        return any(stage.role is role for _, stage in self.walk())
+
     def tagged(self, tag: str) -> list[Stage[Any, Any]]:
+        """The stages that have `tag`."""
         return [stage for _, stage in self.walk() if tag in stage.tags]
 
     def without(self, tag: str) -> Self:
         """Take out each stage that has `tag`."""
-        paths = {path for path, stage in self.walk() if tag in stage.tags}
-        return self._rebuilt(paths, lambda old: () if tag in old.tags else (old,), "")
+        return self._rebuilt(lambda path, stage: tag in stage.tags, _take_out)
 
-    def _splice(
-        self, name: str, edit: Callable[[Stage[Any, Any]], Iterable[Stage[Any, Any]]], every: bool
-    ) -> Self:
-        paths = [path for path, _ in self.walk()]
-        found = [path for path in paths if f"//{path}".endswith(f"/{name}")]
-        if not every and len(found) != 1:
-            problem = f"{len(found)} stages are" if found else "No stage is"
-            raise SpliceError(f"{problem} called {name!r}. There are: {', '.join(paths)}.")
-        return self._rebuilt(set(found), edit, "")
-
-    def _rebuilt(self, found: set[str], edit: Callable[[Any], Iterable[Any]], prefix: str) -> Self:
-        stages: list[Stage[Any, Any]] = []
+    def unsealed(self) -> Self:
+        """Let splices reach into the gangs that were sealed."""
+        stages = []
         for stage in self.stages:
-            path = prefix + stage.name
-            if isinstance(stage, Spliceable):
-                stage = stage._rebuilt(found, edit, f"{path}/")
-            stages += edit(stage) if path in found else [stage]
+            if isinstance(stage, Gang):
+                stage = stage.unsealed()
+                stage.sealed = False
+            stages.append(stage)
         return self._with(tuple(stages))
 
-    def _with(self, stages: tuple[Stage[Any, Any], ...]) -> Self:
-        changed = copy(self)
-        changed.stages = stages
+    def _splice(self, place: Place, every: bool, edit: Edit) -> Self:
+        def is_there(path: str, stage: Stage[Any, Any]) -> bool:
+            if isinstance(place, Role):
+                return stage.role is place
+            return f"//{path}".endswith(f"/{place}")
+
+        found = sum(is_there(path, stage) for path, stage in self.walk())
+        if isinstance(place, Role):
+            problem = "" if found else f"No stage has the role {place.name!r}"
+        elif every or found == 1:
+            problem = ""
+        else:
+            problem = f"{f'{found} stages are' if found else 'No stage is'} called {place!r}"
+        if problem:
+            paths = ", ".join(path for path, _ in self.walk())
+            raise SpliceError(f"{problem}. There are: {paths}.")
+        return self._rebuilt(is_there, edit)
+
+    def _rebuilt(self, is_there: Callable[[str, Any], bool], edit: Edit, prefix: str = "") -> Self:
+        stages: Row = ()
+        for stage in reversed(self.stages):  # so that an edit can take in the stages that follow
+            path = prefix + stage.name
+            if _is_open(stage):
+                stage = stage._rebuilt(is_there, edit, f"{path}/")
+            if is_there(path, stage):
+                attached = tuple(takewhile(attrgetter("attached"), stages))
+                stages = edit(stage, attached) + stages[len(attached) :]
+            else:
+                stages = (stage, *stages)
+        return self._with(stages)
+
+    def _with(self, stages: Row) -> Self:
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), stages=stages)
         return changed
 
 
@@ -193,6 +249,8 @@ class Gang(Spliceable, Stage[In, Out]):
     how often the stages run.
     """
 
+    sealed = False  # splices pass it by
+
     def __init__(
         self,
         stages: Stage[In, Out],
@@ -202,7 +260,70 @@ class Gang(Spliceable, Stage[In, Out]):
         around: Wrapper | None = None,
         **options: Unpack[Options],
     ) -> None:
-        kind = "wrap" if around else "fan-out" if fan_out else "gang"
-        super().__init__(kind, around, **options)
+        kind = "fan-out" if fan_out else "gang"
+        super().__init__("wrap" if around else kind, around, **options)
         self.stages = links(stages)
         self.doc = doc or self.doc
+
+
+def _is_open(stage: Stage[Any, Any]) -> TypeGuard[Gang[Any, Any]]:
+    return isinstance(stage, Gang) and not stage.sealed
+
+
+def _put_before(new: Stage[Any, Any], old: Stage[Any, Any], attached: Row) -> Row:
+    return (*links(new), old, *attached)
+
+
+def _put_after(new: Stage[Any, Any], old: Stage[Any, Any], attached: Row) -> Row:
+    return (old, *attached, *links(new))
+
+
+def _put_around(wrapper: Wrapper, old: Stage[Any, Any], attached: Row) -> Row:
+    return (Gang(chain_of((old, *attached)), around=wrapper),)
+
+
+def _take_out(old: Stage[Any, Any], attached: Row) -> Row:
+    return attached
+
+
+def _put_instead(new: Stage[Any, Any], old: Stage[Any, Any], attached: Row) -> Row:
+    if old.role is None or Gang(new).has(old.role):
+        return (*links(new), *attached)
+    heir = Gang(new, name=old.name) if new.kind == "chain" else copy(new)
+    heir.role, heir.order, heir.attached = old.role, old.order, old.attached
+    return (heir, *attached)
+
+
+def chain_of(stages: Row) -> Gang[Any, Any]:
+    """What `a | b` gives: stages that go into a row one by one, and not as a gang."""
+    chain: Gang[Any, Any] = Gang(stages[0])
+    chain.kind = "chain"
+    chain.stages = stages
+    return chain
+
+
+def links(stage: Stage[Any, Any]) -> Row:
+    """The stages that `stage` stands for in a row: `a | b` is two, and a named gang is one."""
+    if not isinstance(stage, Stage):
+        raise TypeError(f"{stage!r} is not a stage. Make a function one with relay_worker(fn).")
+    return stage.stages if stage.kind == "chain" else (stage,)
+
+
+def name_of(fn: object) -> str:
+    fn = _unwrapped(fn)
+    return getattr(fn, "__name__", type(fn).__name__)
+
+
+def _unwrapped(fn: Any) -> Any:
+    return getattr(fn, "func", fn)  # the function in a functools.partial
+
+
+def _source_of(fn: Any) -> str | None:
+    """Where `fn` was written, and not where its decorator was."""
+    if not callable(fn):
+        return None
+    fn = unwrap(_unwrapped(fn))
+    if not hasattr(fn, "__code__"):  # a callable object
+        fn = unwrap(type(fn).__call__)
+    code = getattr(fn, "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else None

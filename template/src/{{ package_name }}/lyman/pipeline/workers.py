@@ -13,27 +13,22 @@ Whole = TypeVar("Whole")
 
 def relay_worker(fn: Callable[[A], B], **options: Unpack[Options]) -> Worker[A, B]:
     """Hands on `fn(item)`."""
-    return Worker("relay", fn, _each(lambda fn, item: (fn(item),)), **options)
+    return Worker("relay", fn, for_each_item(_relay), **options)
 
 
 def side_worker(fn: Callable[[A], object], **options: Unpack[Options]) -> Worker[A, A]:
     """Calls `fn(item)` for its effect, and hands on the item as it came."""
-
-    def act(fn: Any, item: Any) -> Iterable[Any]:
-        fn(item)
-        return (item,)
-
-    return Worker("side", fn, _each(act), **options)
+    return Worker("side", fn, for_each_item(_side), **options)
 
 
 def filter_worker(test: Callable[[A], object], **options: Unpack[Options]) -> Worker[A, A]:
     """Hands on only the items that pass `test`."""
-    return Worker("filter", test, _each(lambda fn, item: (item,) if fn(item) else ()), **options)
+    return Worker("filter", test, for_each_item(_filter), **options)
 
 
 def splitter_worker(fn: Callable[[A], Iterable[B]], **options: Unpack[Options]) -> Worker[A, B]:
     """Hands on each part of `fn(item)`, one at a time."""
-    return Worker("splitter", fn, _each(lambda fn, item: fn(item)), **options)
+    return Worker("splitter", fn, for_each_item(_split), **options)
 
 
 def batch_worker(
@@ -49,13 +44,14 @@ def batch_worker(
     def start(until: Any) -> Step:
         held: list[Any] = []
 
-        def step(item: Any) -> Iterable[Any]:
+        def collect(item: Any) -> Iterable[Any]:
             if type(item) is End:
                 return (_drain(held), item) if held else (item,)
             held.append(item)
-            return (_drain(held),) if len(held) == size or (until and until(item)) else ()
+            is_full = len(held) == size or (until and until(item))
+            return (_drain(held),) if is_full else ()
 
-        return step
+        return collect
 
     return Worker("batch", until, start, **options)
 
@@ -68,44 +64,79 @@ def trailing_worker(size: int, **options: Unpack[Options]) -> Worker[Any, list[A
     def start(_: None) -> Step:
         window: deque[Any] = deque(maxlen=size)
 
-        def step(item: Any) -> Iterable[Any]:
+        def collect(item: Any) -> Iterable[Any]:
             if type(item) is End:
                 window.clear()
                 return (item,)
             window.append(item)
             return (list(window),) if len(window) == size else ()
 
-        return step
+        return collect
 
     return Worker("trailing", None, start, **options)
 
 
 def group_worker(fn: Callable[[list[A]], Iterable[B]], **options: Unpack[Options]) -> Worker[A, B]:
     """In a fan-out gang: waits for all the parts of an item, and hands on each of `fn(parts)`."""
-    return Worker("group", fn, _all(lambda fn, whole, parts: fn(parts)), **options)
+    return Worker("group", fn, _for_all_parts(_group), **options)
 
 
 def gather_worker(fn: Callable[[Whole, list[A]], B], **options: Unpack[Options]) -> Worker[A, B]:
     """Ends a fan-out gang: hands on `fn(item, parts)`, even if no part came through."""
-    return Worker("gather", fn, _all(lambda fn, whole, parts: (fn(whole, parts),)), **options)
+    return Worker("gather", fn, _for_all_parts(_gather), **options)
 
 
-def _each(act: Callable[[Any, Any], Iterable[Any]]) -> Callable[[Any], Step]:
-    return lambda fn: lambda item: (item,) if type(item) is End else act(fn, item)
+def _relay(fn: Any, item: Any) -> Iterable[Any]:
+    return (fn(item),)
 
 
-def _all(act: Callable[[Any, Any, list[Any]], Iterable[Any]]) -> Callable[[Any], Step]:
+def _side(fn: Any, item: Any) -> Iterable[Any]:
+    fn(item)
+    return (item,)
+
+
+def _filter(test: Any, item: Any) -> Iterable[Any]:
+    return (item,) if test(item) else ()
+
+
+def _split(fn: Step, item: Any) -> Iterable[Any]:
+    return fn(item)
+
+
+def _group(fn: Step, whole: Any, parts: list[Any]) -> Iterable[Any]:
+    return fn(parts)
+
+
+def _gather(fn: Any, whole: Any, parts: list[Any]) -> Iterable[Any]:
+    return (fn(whole, parts),)
+
+
+def for_each_item(act: Callable[[Any, Any], Iterable[Any]]) -> Callable[[Any], Step]:
+    """The start of a worker that holds nothing: it hands on what `act(fn, item)` gives."""
+
+    def start(fn: Any) -> Step:
+        def take_item(item: Any) -> Iterable[Any]:
+            if type(item) is End:
+                return (item,)
+            return act(fn, item)
+
+        return take_item
+
+    return start
+
+
+def _for_all_parts(act: Callable[[Any, Any, list[Any]], Iterable[Any]]) -> Callable[[Any], Step]:
     def start(fn: Any) -> Step:
         held: list[Any] = []
 
-        def step(item: Any) -> Iterable[Any]:
+        def take_part(item: Any) -> Iterable[Any]:
             if type(item) is End:
                 yield from act(fn, item.origin, _drain(held))
                 yield item
             else:
                 held.append(item)
 
-        return step
+        return take_part
 
     return start
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ..codec import JSON, decode, to_text
-from ..host.secrets import Secrets
+from ..host.secrets import encode_hidden
 from ..model.wire.tally import same_start
 from ..text import clip, printable
 
@@ -26,9 +26,9 @@ class Difference(NamedTuple):
         return printable("\n".join([f"{where}: {self.what}.", *self.diff]))
 
 
-def differences(recorded: JSON, today: JSON, secrets: Secrets) -> list[str]:
+def differences(recorded: JSON, today: JSON) -> list[str]:
     """The lines of a diff, or none if the two are the same."""
-    if recorded == today or recorded == (today := decode(secrets.encode(today))):
+    if recorded == today or recorded == (today := decode(encode_hidden(today))):
         return []
     old, new = (list(_lines(dict(sorted(each.items())), "")) for each in (recorded, today))
     # difflib is quadratic, so it gets only the start of what differs.

@@ -7,7 +7,6 @@ from typing import NoReturn
 from ..codec import JSON
 from ..conversation import Conversation
 from ..host import SetupError
-from ..host.secrets import Secrets
 from ..model import Exchange, Failure, Reply
 from ..model.retry import Send
 from ..model.wire.request import without_streaming
@@ -37,8 +36,8 @@ class _Reached(BaseException):
 class Player:
     """Rounds from `live_from` on go to the real server and tools, and nothing is compared."""
 
-    def __init__(self, trace: Trace, secrets: Secrets, live_from: int | None = None) -> None:
-        self._trace, self._secrets, self._live_from = trace, secrets, live_from
+    def __init__(self, trace: Trace, live_from: int | None = None) -> None:
+        self._trace, self._live_from = trace, live_from
         self._probing = False
 
     def load(self, turn: Turn) -> None:
@@ -77,7 +76,7 @@ class Player:
     def going_live(self, conversation: Conversation) -> Conversation:
         """Forgets which model gave the last reply, or a fallback would stay with that one."""
         first = conversation.rounds + 1 == self._live_from
-        return conversation.replace(model=None) if first else conversation
+        return conversation.replace(model=None, model_asked=None) if first else conversation
 
     def retry(self, exchange: Exchange, run: Send) -> Exchange:
         """Gives the recorded result, after running any workers that stand just before `send`."""
@@ -116,7 +115,7 @@ class Player:
         self._compare(number, "a tool call differs", {name: step[name] for name in today}, today)
         if call.result is not None:  # a worker of today's has already answered it
             return call
-        return call.replace(result=step["result"], failed=step["failed"])
+        return call.replace(result=step["result"], status="failed" if step["failed"] else "ran")
 
     def _replays(self, item: object) -> bool:
         return isinstance(item, Exchange) and not self._is_live(item.conversation.rounds + 1)
@@ -129,7 +128,6 @@ class Player:
         if not self.requests or (self._live_from and self.requests[0]["round"] != number):
             self._ran_out(number, "today's circuit makes a request that the trace does not have")
         step = self.requests.popleft()
-        self._secrets.add(exchange.model.api_key)
         bodies = map(without_streaming, (self._trace.body(step), exchange.body))
         self._compare(number, "the request differs", *bodies)
         if "ended" not in step:
@@ -146,7 +144,7 @@ class Player:
         return exchange.replace(reply=reply, failure=failure, **result)
 
     def _compare(self, number: int, what: str, recorded: JSON, today: JSON) -> None:
-        if self._live_from is None and (lines := differences(recorded, today, self._secrets)):
+        if self._live_from is None and (lines := differences(recorded, today)):
             raise Stop(Difference(self._turn.number, number, what, lines))
 
     def _ran_out(self, number: int, what: str) -> NoReturn:

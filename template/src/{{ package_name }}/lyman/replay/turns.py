@@ -7,7 +7,6 @@ from os import PathLike
 from ..codec import JSON
 from ..conversation import Conversation
 from ..host import SetupError
-from ..host.secrets import Secrets
 from ..runner import Agent, Runner
 from ..trace.reader import Trace, Turn
 from ..trace.recorder import in_turn
@@ -46,8 +45,7 @@ def replay(
     agent: Agent, trace: Trace, turns: Iterable[Turn], set_today: Collection[str] = ()
 ) -> Difference | None:
     """The first difference. Variables that were set at the time apply, but for `set_today`."""
-    secrets = Secrets(agent.model.api_key)
-    player = Player(trace, secrets)
+    player = Player(trace)
     runners: dict[str, Runner] = {}
     context = copy_context()
     context.run(in_turn.set, True)  # so that nothing is traced
@@ -61,7 +59,7 @@ def replay(
             if stop.difference:
                 return stop.difference
             continue
-        lines = differences(_ending(turn.end), _ending(result_of(today)), secrets)
+        lines = differences(_ending(turn.end), _ending(result_of(today)))
         if player.requests:
             what = "today's turn ends before this request"
         elif lines and not turn.was_cut_short:
@@ -80,7 +78,7 @@ def fork(agent: Agent, trace: Trace, turn: Turn, live_from: int) -> Conversation
     if live_from > max(last, 1):
         problem = f"Turn {turn.number} of {trace.path} has no round {live_from}"
         raise SetupError(f"{problem}. Fork it from a round between 1 and {max(last, 1)}.")
-    player = Player(trace, Secrets(), live_from)
+    player = Player(trace, live_from)
     player.load(turn)
     try:
         return Runner(agent, player).run(_begun(agent, trace, turn))

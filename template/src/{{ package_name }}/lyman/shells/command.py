@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from ..conversation import Conversation
 from ..host import SetupError, setting
-from ..model.config import redact
+from ..host.secrets import hide
 from ..text import printable, say
 
 USAGE = 2
@@ -26,7 +26,7 @@ def exit_code(turn: Conversation) -> int:
 
 class PrintableFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        text = redact(super().format(record), setting("LYMAN_API_KEY"))
+        text = hide(super().format(record), also=setting("LYMAN_API_KEY"))
         # Later lines are indented, so that quoted text cannot pose as a record of its own.
         return printable(text).replace("\n", "\n  ")
 

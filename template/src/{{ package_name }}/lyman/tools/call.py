@@ -1,10 +1,12 @@
 """The item inside the tool gang: one call, and in time its result."""
 
 from contextvars import ContextVar
-from typing import Self
+from typing import Any, Self
 
 from ..codec import JSON, Record
-from ..conversation import Conversation
+from ..conversation import CallStatus, Conversation
+from ..host.secrets import hide
+from ..scope import current_turn
 from ..text import well_formed
 from .definition import Tool, ToolError
 
@@ -18,9 +20,11 @@ class Call(Record, frozen=True):
     name: str
     arguments: str  # a JSON object, as the model wrote it
     approved: bool = False
+    unapproved: bool = False  # it was denied only because there was nobody to ask
     result: str | None = None
-    failed: bool = False
-    seconds: float | None = None  # how long the tool ran; None if it did not
+    status: CallStatus = "ran"  # once it has a result
+    started: float | None = None  # by time.monotonic(); None if the tool did not run
+    seconds: float | None = None  # how long the tool ran
     traceback: str | None = None  # for you; the model sees only the result
 
     @property
@@ -32,31 +36,52 @@ class Call(Record, frozen=True):
         return self.tools[self.name]
 
     @property
+    def deps(self) -> Any:
+        """What the caller gave this turn as `deps`."""
+        return current_turn().deps
+
+    @property
+    def failed(self) -> bool:
+        """Whether the result is an error."""
+        return self.status != "ran"
+
+    @property
     def needs_approval(self) -> bool:
-        waiting = self.result is None and not self.approved
-        return waiting and self.name in self.tools and self.tool.confirm
+        """Whether this is a call to a `confirm` tool on which nobody has decided yet."""
+        undecided = self.result is None and not self.approved
+        return undecided and self.name in self.tools and self.tool.confirm
 
     def checked_arguments(self) -> JSON:
         """What the tool would be called with. Raises ToolError if it could not be."""
         return self.tool.check(self.arguments)
 
-    def with_result(self, result: str) -> Self:
-        return self.replace(result=well_formed(result), failed=False)
+    def with_result(self, result: str, status: CallStatus = "ran") -> Self:
+        """Answer the call, which then does not run."""
+        return self.replace(result=hide(well_formed(result)), status=status)
 
-    def with_error(self, message: str) -> Self:
-        return self.replace(result=well_formed(f"Error: {message}"), failed=True)
+    def with_error(self, message: str, status: CallStatus = "failed") -> Self:
+        """Answer the call with an error, which the model reads."""
+        return self.with_result(f"Error: {message}", status)
+
+    def with_decision(self, decision: object) -> Self:
+        """True approves the call. Anything else denies it, and text is given as the reason."""
+        if decision is True:
+            return self.replace(approved=True)
+        reason = f" The reason: {decision}" if isinstance(decision, str) and decision else ""
+        return self.with_error(f"{self.name} was denied, and did not run.{reason}", "denied")
 
 
 def approve(call: Call) -> Call:
     """Denies a call to a `confirm` tool, unless a worker before this one has approved it."""
-    if call.needs_approval:
-        return call.with_error(f"{call.name} needs approval, and there is nobody here to ask.")
-    return call
+    if not call.needs_approval:
+        return call
+    why = f"{call.name} needs approval, and there is nobody here to ask."
+    return call.with_error(why, "denied").replace(unapproved=True)
 
 
 running_call: ContextVar[Call] = ContextVar("running_call")
 
 
 def current_call() -> Call:
-    """Inside a tool: the call that it is serving, and through it the conversation."""
+    """Inside a tool: the call that it is serving, and through it `conversation` and `deps`."""
     return running_call.get()

@@ -1,45 +1,44 @@
 """Runs the calls of a round side by side, each on a thread of its own."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
+from contextvars import copy_context
 from inspect import isawaitable
-from logging import getLogger
-from threading import TIMEOUT_MAX, Lock
+from threading import Thread
 from time import monotonic
-from traceback import format_exc
 
-from ..codec import to_text
-from . import threads
+from ..codec import JSON
+from ..host.secrets import hide, log_traceback
+from ..scope import Cancellation, Cancelled, current_cancellation, running_cancellation
 from .call import Call, approve, running_call
-from .definition import Tool, ToolError
+from .definition import ToolError
+from .gate import Ticket, running_ticket
+from .results import as_text
 
 MAX_AT_ONCE = 32
-
-log = getLogger("lyman")
 
 
 def execute(calls: list[Call]) -> Iterator[Call]:
     """Checks each call's arguments and runs the valid ones. Results leave in call order."""
     jobs: deque[_Job] = deque()
-    overdue: list[_Job] = []
 
     def finish_until(left: int) -> Iterator[Call]:
         while len(jobs) > left:
-            yield jobs[0].wait(overdue)
+            yield jobs[0].wait()
             jobs.popleft()
 
     try:
         for call in calls:
             job = _Job(approve(call))  # again, so that no splice lets a call by unapproved
-            yield from finish_until(0 if job.alone else MAX_AT_ONCE - 1)
+            yield from finish_until(0 if job.is_alone else MAX_AT_ONCE - 1)
             jobs.append(job)
-            job.start(overdue)
-            if job.alone:
+            job.start()
+            if job.is_alone:
                 yield from finish_until(0)
         yield from finish_until(0)
     finally:
         for job in jobs:
-            job.cancel()
+            job.cancellation.cancel()
 
 
 class _Job:
@@ -47,92 +46,92 @@ class _Job:
 
     def __init__(self, call: Call) -> None:
         self.call = call  # replaced by the call with its result
-        self.alone = False
-        self.cancel: Callable[[], object] = lambda: None  # only async tools can be stopped
-        self._running: Lock | None = None
-        if call.result is None:
-            try:
-                self._arguments = call.checked_arguments()
-                self.alone = call.tool.alone
-            except ToolError as error:
-                self.call = call.with_error(str(error))
+        self.is_alone = call.name in call.tools and call.tool.alone
+        # It stops an async tool or a nested turn. Python cannot stop a plain function.
+        self.cancellation = Cancellation(current_cancellation())
+        self._ticket: Ticket | None = None
 
-    def start(self, overdue: list["_Job"]) -> None:
+    def start(self) -> None:
         if self.call.result is not None:
             return
-        for other in overdue:
-            if other.call.result is None and (self.alone or other.alone):
-                why = f"{other.call.name} timed out and may still be at work"
-                self.call = self.call.with_error(f"{self.call.name} did not run, as {why}.")
-                return
-        self._started = monotonic()
-        self._running = threads.start(self._work)
-
-    def wait(self, overdue: list["_Job"]) -> Call:
-        if self._running is None:
-            return self.call
-        self._running.acquire(timeout=self._time_left())
-        if (call := self.call).result is not None:
-            return call
-        self.cancel()
-        overdue.append(self)
-        return call.replace(seconds=monotonic() - self._started).with_error(_timed_out(call.tool))
-
-    def _time_left(self) -> float:
-        return min(max(self._started + self.call.tool.timeout - monotonic(), 0), TIMEOUT_MAX)
-
-    def _awaited(self, awaitable: Awaitable[object]) -> object:
-        from .portal import start_awaiting
-
-        future = start_awaiting(awaitable)
-        self.cancel = future.cancel
-        try:  # timed here too, as `wait` may still be busy with an earlier call
-            settled = future.result(self._time_left())
-        except TimeoutError:
-            future.cancel()
-            raise ToolError(_timed_out(self.call.tool)) from None
-        return settled()
-
-    def _work(self) -> None:
-        call, tool = self.call, self.call.tool
-        running_call.set(call)
         try:
-            value = tool.fn(**self._arguments)
-            if isawaitable(value):
-                value = self._awaited(value)
-            if isinstance(value, Iterator):  # a generator does its work, and fails, only now
-                value = list(value)
-            done = call.with_result(_cut(_as_text(value), tool.max_result))
+            arguments = self.call.checked_arguments()
+            self.cancellation.check()
+            ticket = Ticket(self.call.tool)
+            ticket.wait_to_start()
         except ToolError as error:
-            done = call.with_error(_cut(str(error), tool.max_result))
-        except BaseException as error:  # SystemExit too: a tool cannot end the program
-            log.info("The tool %s raised an exception.", tool.name, exc_info=error)
-            problem = _cut(f"{type(error).__name__}: {error}", tool.max_result)
-            advice = "Change the arguments, or go on without it."
-            done = call.with_error(f"{tool.name} failed with {problem}\n{advice}")
-            done = done.replace(traceback=format_exc())
-        self.call = done.replace(seconds=monotonic() - self._started)
+            self.call = self.call.with_error(str(error))
+            return
+        self._ticket = ticket
+        self._started = monotonic()
+        # A daemon, so that a second Ctrl-C can end the program while a tool hangs.
+        thread = Thread(
+            target=copy_context().run, args=[self._work, ticket, arguments], daemon=True
+        )
+        try:
+            thread.start()
+        except RuntimeError:  # the system has no more threads to give
+            ticket.leave()
+            raise
+
+    def wait(self) -> Call:
+        if self._ticket is None:
+            return self.call
+        current_cancellation().wait(self._ticket.ended, self._ticket.deadline - monotonic())
+        current_cancellation().check()
+        if self.call.result is not None:
+            return self.call
+        timed_out = self._timed(_timed_out(self.call))
+        self.cancellation.cancel()
+        return timed_out
+
+    def _work(self, ticket: Ticket, arguments: JSON) -> None:
+        running_call.set(self.call)
+        running_ticket.set(ticket)
+        running_cancellation.set(self.cancellation)
+        try:
+            self.call = self._timed(_run(self.call, arguments, ticket.deadline))
+        finally:
+            ticket.leave()
+
+    def _timed(self, call: Call) -> Call:
+        return call.replace(started=self._started, seconds=monotonic() - self._started)
 
 
-def _timed_out(tool: Tool) -> str:
-    return (
-        f"{tool.name} timed out after {tool.timeout:g} seconds, and may or may not have taken "
-        "effect. Ask it for less, or go on without it."
-    )
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
+def _run(call: Call, arguments: JSON, deadline: float) -> Call:
+    """Calls the tool. Whatever comes of that is a result for the model."""
+    tool = call.tool
     try:
-        return to_text(value)
-    except (TypeError, UnicodeError):  # the tool has run, so this must not look like a failure
-        return str(value)
+        value = tool.fn(**arguments)
+        if isawaitable(value):
+            from .portal import wait_for
+
+            value = wait_for(value, deadline - monotonic())
+        if isinstance(value, Iterator):  # a generator does its work, and fails, only now
+            value = list(value)
+        return call.with_result(_cut(as_text(value), tool.max_result))
+    except ToolError as error:
+        return call.with_error(_cut(str(error), tool.max_result))
+    except Cancelled:  # by its timeout, or else nobody reads the result
+        return _timed_out(call)
+    except BaseException as error:  # SystemExit too: a tool cannot end the program
+        traceback = log_traceback(f"The tool {tool.name} raised an exception.")
+        problem = _cut(f"{type(error).__name__}: {error}", tool.max_result)
+        advice = "Change the arguments, or go on without it."
+        failed = call.with_error(f"{tool.name} failed with {problem}\n{advice}")
+        return failed.replace(traceback=traceback)
+
+
+def _timed_out(call: Call) -> Call:
+    return call.with_error(
+        f"{call.name} timed out after {call.tool.timeout:g} seconds, and may or may not have taken "
+        "effect. Ask it for less, or go on without it.",
+        "timed_out",
+    )
 
 
 def _cut(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
-    return f"{text[:limit]}\n[Cut: these are the first {limit} of {len(text)} characters.]"
+    start = hide(text)[:limit]  # hidden first, or the cut could leave half of a secret
+    return f"{start}\n[Cut: these are the first {limit} of {len(text)} characters.]"

@@ -1,31 +1,47 @@
 """A round's tool calls: `split | approve | execute | gather`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ..conversation import Conversation
-from ..pipeline import Gang, freeze, gather_worker, group_worker, relay_worker, splitter_worker
+from ..pipeline import (
+    Gang,
+    freeze,
+    gather_worker,
+    group_worker,
+    relay_worker,
+    side_worker,
+    splitter_worker,
+)
+from ..roles import APPROVE, EXECUTE, GATHER, SPLIT, TOOL_CALLS
+from ..scope import Circuit
+from ..turn import is_unfinished
 from .call import Call, approve
 from .definition import Tool, toolbox
 from .execute import execute
+
+_DROPPED = "Error: this call was dropped, and there is no result."
 
 
 def tool_execution(tools: Iterable[Tool]) -> Gang[Conversation, Conversation]:
     """Workers spliced in between `split` and `gather` are handed one `Call` at a time."""
     named = freeze(toolbox(tools))
 
-    def split(conversation: Conversation) -> list[Call]:
+    def split(conversation: Conversation) -> Iterable[Call]:
         """Makes an item of each call in the model's reply."""
-        return [
-            Call(conversation, named, c["id"], c["function"]["name"], c["function"]["arguments"])
-            for c in conversation.pending_tool_calls
-        ]
+        for made in conversation.pending_tool_calls:
+            function = made["function"]
+            call = Call(conversation, named, made["id"], function["name"], function["arguments"])
+            if call.id in conversation.decisions:  # the turn was paused for it
+                call = call.with_decision(conversation.decisions[call.id])
+            yield call
 
     return Gang(
-        splitter_worker(split)
-        | relay_worker(approve)
-        | group_worker(execute)
-        | gather_worker(gather),
+        splitter_worker(split, role=SPLIT)
+        | relay_worker(approve, role=APPROVE)
+        | group_worker(execute, role=EXECUTE)
+        | gather_worker(gather, role=GATHER),
         name="tool_execution",
+        role=TOOL_CALLS,
         doc="Runs the tools that the model asked for.",
         fan_out=True,
         when=has_calls,
@@ -33,13 +49,39 @@ def tool_execution(tools: Iterable[Tool]) -> Gang[Conversation, Conversation]:
 
 
 def has_calls(conversation: Conversation) -> bool:
-    return bool(conversation.pending_tool_calls)
+    return is_unfinished(conversation) and bool(conversation.pending_tool_calls)
 
 
 def gather(conversation: Conversation, calls: list[Call]) -> Conversation:
     """Adds one result for each call that the model made, in its order."""
+    conversation = conversation.with_statuses({c.id: c.status for c in calls if c.failed})
+    if waiting := _names(call for call in calls if call.status == "waiting"):
+        return conversation.finish("paused", f"The turn waits for a decision on {waiting}.")
+
     results = {call.id: call.result for call in calls if call.result is not None}
-    dropped = "Error: this call was dropped, and there is no result."
-    return conversation.with_tool_results(
-        {call["id"]: results.get(call["id"], dropped) for call in conversation.pending_tool_calls}
-    )
+    made = [call["id"] for call in conversation.pending_tool_calls]
+    conversation = conversation.with_statuses({c: "not_run" for c in made if c not in results})
+    conversation = conversation.with_tool_results({c: results.get(c, _DROPPED) for c in made})
+    if conversation.decisions:
+        conversation = conversation.replace(decisions={})
+
+    if unapproved := _names(call for call in calls if call.unapproved):
+        return conversation.finish(
+            "unapproved",
+            f"{unapproved} needs approval, and there is nobody to ask, so it did not run. "
+            "Splice in approval(…) or pause_for_approval, from lyman/parts/approval.py.",
+        )
+    return conversation
+
+
+def _names(calls: Iterable[Call]) -> str:
+    return ", ".join(dict.fromkeys(call.name for call in calls))
+
+
+def watch_calls(
+    circuit: Circuit, on_call: Callable[[Call], object], on_result: Callable[[Call], object]
+) -> Circuit:
+    """`circuit` with a side worker for each call and one for each result, if it runs tools."""
+    if not circuit.has(SPLIT):
+        return circuit
+    return circuit.after(SPLIT, side_worker(on_call)).before(GATHER, side_worker(on_result))

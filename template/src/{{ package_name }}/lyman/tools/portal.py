@@ -1,14 +1,21 @@
-"""The one event loop for async tools, started by the first of them. Only this imports anyio."""
+"""Where async tools run: on the loop of an async caller, or else on one loop of lyman's own.
 
+Only this module imports anyio, and only the first async tool imports this module.
+"""
+
+import asyncio
 import atexit
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import ExitStack
-from threading import Lock
+from contextlib import ExitStack, suppress
+from math import inf
+from threading import Event, Lock
 from typing import TypeVar
 
-from anyio import CapacityLimiter, get_cancelled_exc_class, to_thread
+from anyio import CapacityLimiter, to_thread
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from ..scope import Cancelled, current_cancellation, current_turn
 
 T = TypeVar("T")
 
@@ -17,6 +24,7 @@ _portal: BlockingPortal | None = None
 
 
 def portal() -> BlockingPortal:
+    """The way to lyman's own loop."""
     global _portal
     with _lock:
         if _portal is None:
@@ -27,24 +35,49 @@ def portal() -> BlockingPortal:
         return _portal
 
 
-def start_awaiting(awaitable: Awaitable[T]) -> Future[Callable[[], T]]:
-    """The future gives a function that returns the result or raises the exception.
+def wait_for(awaitable: Awaitable[T], seconds: float) -> T:
+    """Returns once `awaitable` has ended. Raises Cancelled if it was stopped or ran out of time."""
+    loop = current_turn().loop or portal().call(asyncio.get_running_loop)
+    outcome: Future[T] = Future()
+    tasks: list[asyncio.Task[None]] = []
+    ended = Event()
 
-    Raised on the loop itself, a SystemExit would stop every other async tool.
-    """
-
-    async def settle() -> Callable[[], T]:
+    async def await_tool() -> None:
+        # Raised on the loop itself, a SystemExit would stop everything else that runs there.
         try:
-            result = await awaitable
-        except get_cancelled_exc_class():
+            outcome.set_result(await awaitable)
+        except asyncio.CancelledError:
             raise
         except BaseException as error:
-            outcome: Future[T] = Future()
             outcome.set_exception(error)
-            return outcome.result
-        return lambda: result
 
-    return portal().start_task_soon(settle)
+    def start_task() -> None:
+        task = loop.create_task(await_tool())
+        task.add_done_callback(lambda _: ended.set())
+        tasks.append(task)
+        if seconds < inf:
+            timer = loop.call_later(seconds, task.cancel)
+            task.add_done_callback(lambda _: timer.cancel())
+
+    def cancel_task() -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+
+    loop.call_soon_threadsafe(start_task)
+    try:
+        with current_cancellation().calling(cancel_task):
+            _until_ended(ended, loop)
+    except Cancelled:  # before it had begun
+        cancel_task()
+        _until_ended(ended, loop)
+    if not outcome.done():
+        raise Cancelled
+    return outcome.result()
+
+
+def _until_ended(ended: Event, loop: asyncio.AbstractEventLoop) -> None:
+    while not ended.wait(1) and not loop.is_closed():
+        pass
 
 
 async def in_thread(work: Callable[[], T]) -> T:

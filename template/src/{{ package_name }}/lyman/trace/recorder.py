@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from ..codec import JSON
 from ..conversation import Conversation
 from ..host import setting
-from ..host.secrets import Secrets
 from ..model import Exchange
 from ..model.retry import Send
-from ..pipeline import Pipeline, side_worker
+from ..pipeline import side_worker
+from ..scope import Circuit, current_turn
 from ..tools import Call
 from ..turn import result_of
 from .format import OVERRIDES
@@ -24,7 +24,6 @@ from .writer import Chain, TraceFile
 if TYPE_CHECKING:
     from ..runner import Agent
 
-TakeTurn = Callable[[Pipeline[Conversation], Conversation], Conversation]
 
 # How far back a fresh conversation looks for its prompt and tools. One with a history may be a
 # resumed session, and searches the whole trace.
@@ -39,9 +38,9 @@ class Tracer:
 
     def __init__(self, agent: "Agent") -> None:
         self._agent = agent
-        self._file = TraceFile(agent.trace, Secrets(agent.model.api_key))
+        self._file = TraceFile(agent.trace)
 
-    def __call__(self, circuit: Pipeline[Conversation], take_turn: TakeTurn) -> "Recorder":
+    def __call__(self, circuit: Circuit) -> Circuit:
         agent, model = self._agent, self._agent.model
         about = {
             "system_prompt": agent.system_prompt,
@@ -51,53 +50,51 @@ class Tracer:
             "overrides": [name for name in OVERRIDES if setting(name)],
             "circuit": outline(agent.circuit, circuit),
         }
-        return Recorder(self._file, about, circuit, take_turn)
+        return Recorder(self._file, about).splice(circuit)
 
 
 class Recorder:
     """Takes turns through one circuit, and writes each event as it happens."""
 
-    def __init__(
-        self, file: TraceFile, agent: JSON, circuit: Pipeline[Conversation], take_turn: TakeTurn
-    ) -> None:
-        self._file, self._agent, self._take_turn = file, agent, take_turn
-        self._untraced = circuit
-        self._circuit = (
-            circuit.wrap("retry", self.trace_model, every=True)
-            .wrap("send", self.trace_model, every=True)
-            .before("execute", side_worker(self.trace_call, when=is_call), every=True)
-            .after("execute", side_worker(self.trace_result, when=is_call), every=True)
-        )
+    def __init__(self, file: TraceFile, agent: JSON) -> None:
+        self._file, self._agent = file, agent
         self._history, self._requests = Chain(), Chain()
         self._whole = True
+        self._turn = ""
         self._asked: Exchange | None = None  # the request under way
         self._attempts: list[Exchange] = []
 
-    def __call__(self, conversation: Conversation) -> Conversation:
-        if in_turn.get():
-            return self._take_turn(self._untraced, conversation)
-        self._turn, self._began = os.urandom(6).hex(), monotonic()
-        outside = in_turn.set(True)
-        try:
+    def splice(self, circuit: Circuit) -> Circuit:
+        return (
+            circuit.starting_with(side_worker(self.trace_begin, on_failure=self.trace_failure))
+            .wrap("retry", self.trace_model, every=True)
+            .wrap("send", self.trace_model, every=True)
+            .before("execute", side_worker(self.trace_call, when=is_call), every=True)
+            .after("execute", side_worker(self.trace_result, when=is_call), every=True)
+        ) | side_worker(self.trace_end)
+
+    def trace_begin(self, conversation: Conversation) -> None:
+        if not (self._turn or current_turn().parent or in_turn.get()):
+            self._turn, self._began = os.urandom(6).hex(), monotonic()
             self._write("turn", lambda: self._beginning(conversation))
-            turn = self._take_turn(self._circuit, conversation)
-        except BaseException as error:
-            why = type(error).__name__
-            self._write("end", lambda: {"outcome": "interrupted", "error": why})
-            raise
-        finally:
-            in_turn.reset(outside)
+
+    def trace_end(self, turn: Conversation) -> None:
         history = self._file.history
         self._write(
             "end", lambda: {**result_of(turn), "messages": history(turn.messages, self._history)}
         )
-        return turn
+        self._turn = ""
+
+    def trace_failure(self, error: BaseException) -> None:
+        if isinstance(error, Exception):
+            return self.trace_end(current_turn().failed(error))
+        self._write("end", lambda: {"outcome": "interrupted", "error": type(error).__name__})
+        self._turn = ""
 
     def trace_model(self, exchange: Exchange, send: Send) -> Exchange:
         """Around `retry`, records a request and its result. Around `send`, notes each attempt."""
         if not isinstance(exchange, Exchange):  # a stage of yours has the same name
             return send(exchange)
-        self._file.secrets.add(exchange.model.api_key)
         if self._asked:
             self._note_changes(self._asked, exchange)
             sent = send(exchange)
@@ -124,6 +121,8 @@ class Recorder:
         self._write("result", lambda: {name: getattr(call, name) for name in fields})
 
     def _write(self, kind: str, fields: Callable[[], JSON]) -> None:
+        if not self._turn:
+            return
         at = round(monotonic() - self._began, 6)
         event = {"type": kind, "turn": self._turn, "at": at}
         # Once an event is lost the rest are left out, as a turn with a hole would mislead.

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ..codec import JSON, decode, encode
 from ..host import SetupError
-from ..host.secrets import Secrets
+from ..host.secrets import encode_hidden
 from ..model.wire.tally import same_start
 from .format import FORMAT, MAX_HEADER, VERSION, check_header
 
@@ -37,9 +37,8 @@ class Chain:
 class TraceFile:
     """`value`, `history` and `recall` need the lock that `append` holds while it calls you."""
 
-    def __init__(self, path: str, secrets: Secrets) -> None:
+    def __init__(self, path: str) -> None:
         self.path = Path(os.path.abspath(os.path.expanduser(path)))
-        self.secrets = secrets
         self._header = b""
         self._era = 0  # goes up when what we knew of the file no longer holds
         self._failing = False
@@ -62,7 +61,7 @@ class TraceFile:
         """Write `event()`, or return False: a full disk costs the trace, and not the turn."""
         try:
             with self._locked():
-                line = self.secrets.encode(event())
+                line = encode_hidden(event())
                 self._lines.append(line)
         except (OSError, SetupError) as error:
             if not self._failing:
@@ -74,7 +73,7 @@ class TraceFile:
 
     def value(self, value: object) -> str:
         """Store `value` unless the file has it, and return its id."""
-        data = self.secrets.encode(value)
+        data = encode_hidden(value)
         name = _id(data)
         if self._is_new(name):
             self._lines.append(b'{"type":"value","id":"%b","value":%b}' % (name.encode(), data))

@@ -9,7 +9,7 @@ import click
 
 from ...bulk.parallel import MAX_JOBS
 from ...codec import JSON, decode, encode
-from ...host.secrets import Secrets
+from ...host.secrets import encode_hidden
 from ...shells.command import INTERRUPTED, stdout_kept_clean
 from ...text import say
 from ..pages import write_page
@@ -88,8 +88,7 @@ def command(
             runs = [run_variant(variant, cases, repeat, jobs) for variant in variants]
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
-    secrets = Secrets(variants[0].runner.agent.model.api_key)
-    report = decode(secrets.encode(build_report(cases, variants, runs)))
+    report = decode(encode_hidden(build_report(cases, variants, runs)))
     click.echo(encode(report) if json == STDOUT else "\n".join(report_lines(report)).encode())
     if json and json != STDOUT:
         _save_json(json, report)

@@ -24,8 +24,8 @@ _lengths = Tally(lambda message: len(split_parts(message.get("content"))[1]))
 _pieces = Tally(lambda message: len(re.findall(_PIECE, split_parts(message.get("content"))[1])))
 
 
-def unless_cut(exchange: Exchange) -> Exchange:
-    """`exchange` as it is, or failed with `overflow` if its server cut the prompt."""
+def catch_cut_prompt(exchange: Exchange) -> Exchange:
+    """Fails with `overflow` if the server cut the prompt and answered all the same."""
     failure = _fewer_tokens_than_sent(exchange) or _cut_by_ollama(exchange)
     return exchange.with_failure(failure) if failure else exchange
 

@@ -11,7 +11,6 @@ from ..reply import Delta, Failure
 from . import transport
 from .events import events, parse, sniff
 from .failures import classify
-from .overflow import unless_cut
 from .stream import join_stream
 
 
@@ -51,7 +50,7 @@ def send(exchange: Exchange) -> Exchange:
     sent = sent.with_response(result)
     if sent.failure and "unexpected endpoint" in sent.failure.message.lower():  # LM Studio's 404
         return sent.with_failure(_advised(sent.failure, _where_is_the_model(sent.model)))
-    return unless_cut(sent)
+    return sent
 
 
 def _refusal(model: Model, response: transport.Response, body: Any) -> Failure:

@@ -29,7 +29,7 @@ def fit_context(window: int, *, summarise: bool = False) -> Splice:
             return sent.replace(conversation=closed)
         return sent
 
-    return layer(fit_context)
+    return layer(fit_context, order=40)  # outside text_tools, so that it sees whole turns
 
 
 def _send_fitted(

@@ -14,7 +14,7 @@ from ...bulk.rows import Reading, read_rows
 from ...codec import JSON
 from ...conversation import Conversation
 from ...host import SetupError
-from ...runner import describe
+from ...scope import describe
 from ...text import say
 from ...turn import result_of
 from ..command import INTERRUPTED

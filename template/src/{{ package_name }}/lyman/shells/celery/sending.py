@@ -14,7 +14,7 @@ from redis import RedisError
 from ...codec import JSON
 from ...conversation import Conversation
 from ...host import SetupError
-from ...runner import describe
+from ...scope import describe
 from ...turn import result_of
 from .app import BEATS, broker_url, has_workers, visibility_timeout
 
