@@ -1,6 +1,7 @@
 import pytest
 from my_agent.lyman.parts.approval import approval
 from my_agent.lyman.tools import tool
+from my_agent.lyman.turn import result_of
 from support.agents import runner_with
 from support.server import call, reply
 
@@ -89,4 +90,16 @@ def test_a_circuit_without_its_approve_stage_still_denies(server):
     erase = tool(lambda: ran.append(1), name="erase", confirm=True)
     server.play(reply("", call("erase")))
     turn = runner_with(server.url, [erase], lambda circuit: circuit.remove("approve")).ask("go")
-    assert ("needs approval" in turn.messages[-2]["content"], ran) == (True, [])
+    assert ("needs approval" in turn.messages[-1]["content"], ran) == (True, [])
+    assert turn.outcome == "unapproved"
+
+
+def test_with_nobody_to_ask_the_model_gets_no_chance_to_claim_success(server):
+    refund = tool(lambda: "paid", name="refund", confirm=True)
+    server.play(reply("", call("refund")), "Ticket handled.")
+
+    turn = runner_with(server.url, [refund]).ask("go")
+
+    assert (turn.outcome, turn.answer, len(server.requests)) == ("unapproved", None, 1)
+    assert "refund" in turn.error
+    assert result_of(turn)["tools"] == [{"name": "refund", "status": "denied"}]

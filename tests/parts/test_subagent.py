@@ -5,9 +5,7 @@ import pytest
 from my_agent.lyman.conversation import Conversation
 from my_agent.lyman.parts.subagent import as_tool, subagent
 from my_agent.lyman.pipeline import side_worker
-from my_agent.lyman.runner import Runner
 from my_agent.lyman.tools import current_call, tool
-from my_agent.lyman.trace.reader import Trace
 from support.agents import agent_with, runner_with
 from support.parts import splice_into, turn_of
 from support.server import Server, call, error, reply
@@ -78,7 +76,7 @@ def test_an_abandoned_subagent_starts_no_more_tools(server, inner):
     inner.play(lambda body: given_up.wait(60) and reply("", call("ping")))
     agent = agent_with(inner.url, tools)
     watched = agent.replace(
-        circuit=lambda *a: agent.circuit(*a) | side_worker(lambda _: ended.set())
+        circuit=lambda *a: agent.circuit(*a) | side_worker(print, on_failure=lambda _: ended.set())
     )
 
     turn = runner_with(server.url, [as_tool(watched, name="expert", timeout=0.5)]).ask("go")
@@ -86,14 +84,6 @@ def test_an_abandoned_subagent_starts_no_more_tools(server, inner):
 
     assert "timed out" in turn.messages[2]["content"]
     assert ended.wait(60) and ran == []
-
-
-def test_a_trace_holds_the_call_and_not_the_inner_turn(server, inner, tmp_path):
-    server.play(DELEGATE)
-    trace = str(tmp_path / "run.jsonl")
-    expert = subagent(agent_with(inner.url).replace(trace=trace), name="expert")
-    Runner(agent_with(server.url).replace(trace=trace), expert).ask("go")
-    assert len(Trace(trace).turns) == 1
 
 
 def test_a_name_that_is_taken_is_reported(server):

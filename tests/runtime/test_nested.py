@@ -1,0 +1,81 @@
+"""A turn that is started inside another belongs to it."""
+
+import pytest
+from my_agent.lyman.parts.cache import cached
+from my_agent.lyman.parts.subagent import as_tool
+from my_agent.lyman.pipeline import relay_worker
+from my_agent.lyman.runner import Runner, current_turn
+from my_agent.lyman.testing import Scripted, call
+from my_agent.lyman.tools import current_call, tool
+from support import server as wire
+from support.agents import agent_with, runner_with
+
+
+@pytest.fixture
+def rewriting(server):
+    """A splice with a worker that asks a runner of its own."""
+    inner = Runner(agent_with(server.url))
+
+    def rewrite(conversation):
+        return conversation.with_data(rewritten=inner.ask("Rewrite.").answer)
+
+    return lambda circuit: circuit.before("chat_completion", relay_worker(rewrite))
+
+
+def test_it_is_scripted_with_its_parent_and_only_then(server, rewriting):
+    turn = runner_with(server.url, (), rewriting, Scripted("Inner.", "Outer.")).ask("go")
+    assert (turn.data["rewritten"], turn.answer, server.requests) == ("Inner.", "Outer.", [])
+
+    assert runner_with(server.url, (), rewriting).ask("go").data["rewritten"] == "done"
+
+
+def test_it_is_cached_with_its_parent(server, rewriting, tmp_path):
+    runner = runner_with(
+        server.url, (), rewriting, lambda c: c.wrap("send", cached(tmp_path / "c"))
+    )
+    server.play("Inner.", "Outer.")
+    turns = [runner.ask("go") for _ in range(2)]
+    assert [(t.data["rewritten"], t.answer) for t in turns] == [("Inner.", "Outer.")] * 2
+    assert len(server.requests) == 2
+
+
+def test_its_tokens_count_at_any_depth_even_if_the_parent_raises(server, rewriting):
+    middle = agent_with(server.url)
+    helper = as_tool(middle.replace(circuit=lambda *a: rewriting(middle.circuit(*a))), name="help")
+    replies = [wire.reply("", wire.call("help", task="t"), usage=(1, 0))]
+    replies += [wire.reply("ok", usage=(count, 0)) for count in (10, 100, 1000)]
+
+    server.play(*replies)
+    assert runner_with(server.url, [helper]).ask("go").usage.prompt_tokens == 1111
+
+    server.play(*replies[:3])
+    broken = relay_worker(lambda _: 1 / 0, when=lambda turn: turn.rounds)
+    turn = runner_with(server.url, [helper], lambda c: c.before("chat_completion", broken)).ask(
+        "go"
+    )
+    assert (turn.outcome, turn.usage.prompt_tokens) == ("error", 111)
+
+
+def test_a_call_that_nobody_could_approve_is_no_answer_further_out():
+    erase = tool(lambda: "erased", name="erase", confirm=True)
+    helper = as_tool(agent_with("demo", [erase]), name="help")
+    model = Scripted(call("help", task="Erase."), call("erase"), "All erased.")
+    turn = runner_with("demo", [helper], model).ask("go")
+    assert (turn.outcome, turn.answer) == ("unapproved", None)
+    assert "erase" in turn.error
+
+
+def test_deps_reach_tools_workers_and_nested_turns_and_go_nowhere_else():
+    deps, seen = {"user": object()}, []
+    whose = tool(lambda: seen.append(current_call().deps), name="whose")
+    helper = as_tool(agent_with("demo", [whose]), name="help")
+    model = Scripted(call("whose"), call("help", task="t"), call("whose"), "Inner.", "Outer.")
+
+    def watching(circuit):
+        return circuit | relay_worker(lambda turn: seen.append(current_turn().deps) or turn)
+
+    turn = runner_with("demo", [whose, helper], model, watching).ask("go", deps=deps)
+
+    assert [each is deps for each in seen] == [True] * 3
+    assert "object" not in turn.to_json().replace('\\"object\\"', "")
+    assert current_turn().deps is None
