@@ -29,7 +29,7 @@ def desk(server, ran):
     look = tool(lambda: "seen", name="look")
     plain = agent_with(server.url, (), "Pick a team.")
     teams = structured_output(Literal["billing", "other"])
-    router = plain.replace(circuit=lambda *given: plain.circuit(*given).splice(teams))
+    router = plain.splice(teams)
     billing = agent_with(server.url, [refund, look], "You do billing.")
     billing = billing.replace(model=billing.model.replace(name="large"))
 
@@ -78,7 +78,7 @@ def test_a_shells_splices_reach_the_specialist_and_a_pause_does_not_route_again(
 
 
 def test_the_routers_own_parts_leave_the_specialist_alone(server, desk):
-    typed = desk.replace(circuit=lambda *given: desk.circuit(*given).splice(structured_output(int)))
+    typed = desk.splice(structured_output(int))
     server.play('"billing"', "In words.")
     assert Runner(typed).ask("My bill?").answer == "In words."
 

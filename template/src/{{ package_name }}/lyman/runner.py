@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -45,6 +45,15 @@ class Agent(Record, frozen=True):
         rounds = number("LYMAN_MAX_ROUNDS", self.max_rounds, least=1)
         trace = setting("LYMAN_TRACE", self.trace)
         return self.replace(model=self.model.from_env(), max_rounds=rounds, trace=trace)
+
+    def splice(self, *splices: Splice) -> Self:
+        """This agent, with `splices` applied to its circuit."""
+
+        @wraps(self.circuit)
+        def spliced(rounds: deque[Conversation], model: Model) -> Circuit:
+            return self.circuit(rounds, model).splice(*splices)
+
+        return self.replace(circuit=spliced)
 
     def new_conversation(self) -> Conversation:
         """A conversation that holds the system prompt alone."""

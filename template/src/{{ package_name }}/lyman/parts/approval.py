@@ -32,7 +32,7 @@ def pause_for_approval(circuit: Circuit) -> Circuit:
     """A splice: a turn that needs approval ends as `paused`, and `with_decisions` lets it go on."""
     if not circuit.has(TOOL_CALLS):
         return circuit
-    return circuit.before(APPROVE, group_worker(_pause, name="pause_for_approval"))
+    return circuit.before(APPROVE, group_worker(_pause, name="pause_for_approval", tags=["pause"]))
 
 
 def _pause(calls: list[Call]) -> list[Call]:
