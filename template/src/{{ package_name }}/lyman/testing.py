@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .codec import JSON
-from .model import send_with
-from .model.wire.demo import completion
+from .model import completion, send_with
 from .roles import SEND
 from .scope import Circuit, inherited
 

@@ -4,7 +4,7 @@ import click
 
 from ..codec import JSON, to_text
 from ..host.state import state_folder
-from ..model.wire.thinking import split_parts
+from ..model import split_parts
 from ..parts.sessions.store import FILE, Store
 from ..text import printable
 from .project import Refusal

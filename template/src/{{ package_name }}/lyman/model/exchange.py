@@ -25,6 +25,8 @@ class Exchange(Record, frozen=True):
     failure: Failure | None = None
     listeners: list[Callable[[Delta], object]] = []  # noqa: RUF012
     shown: bool = False  # listeners have been given some of the reply
+    schema: JSON | None = None  # the shape that the answer must have
+    unsure: bool = False  # the reply's confidence is below the threshold
 
     @property
     def tool_names(self) -> list[str]:

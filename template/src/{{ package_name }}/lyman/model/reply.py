@@ -26,6 +26,7 @@ class Failure(Record, frozen=True):
     transient: bool = False  # the same request may work in a moment
     loading: bool = False  # the server is still loading the model
     retry_after: float = 0.0  # the seconds that the server asked for
+    body: str = ""  # the error as the server sent it, with secrets hidden
 
 
 class Reply(Record, frozen=True):
@@ -34,3 +35,4 @@ class Reply(Record, frozen=True):
     message: JSON
     finish_reason: str = ""
     usage: Usage = Usage()
+    model: str = ""  # which model gave it, by the server's own account

@@ -4,9 +4,7 @@ from collections.abc import Callable
 
 from ..codec import JSON
 from ..host import SetupError
-from ..model import Exchange
-from ..model.retry import Send
-from ..model.wire.request import joined
+from ..model import Exchange, Send, joined
 from ..pipeline import SpliceError, relay_worker
 from ..pipeline.stages import Row, name_of
 from ..roles import REQUEST, RETRY, RETRY_ORDER, SPLIT

@@ -19,9 +19,7 @@ from ..codec import JSON, decode
 from ..conversation import Conversation, Usage
 from ..host import setting
 from ..host.secrets import encode_hidden
-from ..model import Exchange
-from ..model.retry import Send
-from ..model.wire.thinking import split_parts, thinking_of
+from ..model import Exchange, Send, split_parts, thinking_of
 from ..pipeline import Pipeline, relay_worker, side_worker
 from ..runner import Circuit, Splice
 from ..tools import Call

@@ -7,8 +7,7 @@ from ..codec import JSON, decode, encode, to_text
 from ..codec.shapes import Shape
 from ..conversation import Conversation
 from ..host import SetupError
-from ..model import Delta, Exchange
-from ..model.retry import Send
+from ..model import Delta, Exchange, Send
 from ..pipeline import relay_worker
 from ..roles import REPLY
 from ..runner import Splice

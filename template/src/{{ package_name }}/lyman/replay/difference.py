@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..codec import JSON, decode, to_text
 from ..host.secrets import encode_hidden
-from ..model.wire.tally import same_start
+from ..model import same_start
 from ..text import clip, printable
 
 CONTEXT = 3  # lines

@@ -7,9 +7,7 @@ from typing import NoReturn
 from ..codec import JSON
 from ..conversation import Conversation
 from ..host import SetupError
-from ..model import Exchange, Failure, Reply
-from ..model.retry import Send
-from ..model.wire.request import without_streaming
+from ..model import Exchange, Failure, Reply, Send, without_streaming
 from ..pipeline import Gang, relay_worker
 from ..runner import Circuit
 from ..text import one_line

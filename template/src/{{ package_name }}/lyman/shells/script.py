@@ -9,8 +9,7 @@ from threading import Timer
 from ..codec import to_text
 from ..conversation import Conversation
 from ..host import SetupError
-from ..model import Delta, Exchange, on_delta
-from ..model.wire.thinking import thinking_of
+from ..model import Delta, Exchange, on_delta, thinking_of
 from ..pipeline import side_worker
 from ..runner import Circuit, Runner
 from ..text import one_line, printable, say

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..codec import JSON
 from ..conversation import Conversation
 from ..host import setting
-from ..model import Exchange
-from ..model.retry import Send
+from ..model import Exchange, Send
 from ..pipeline import side_worker
 from ..scope import Circuit, current_turn
 from ..tools import Call

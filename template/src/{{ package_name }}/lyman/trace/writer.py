@@ -15,7 +15,7 @@ from pathlib import Path
 from ..codec import JSON, decode, encode
 from ..host import SetupError
 from ..host.secrets import encode_hidden
-from ..model.wire.tally import same_start
+from ..model import same_start
 from .format import FORMAT, MAX_HEADER, VERSION, check_header
 
 MAX_REMEMBERED = 20_000  # ids; past that, a value may be stored a second time

@@ -9,7 +9,7 @@ from unicodedata import normalize
 from ...bulk.rows import as_text
 from ...codec import decode, to_text
 from ...conversation import Conversation
-from ...model.wire.text_calls import unfenced
+from ...model import unfenced
 from ...text import one_line
 
 # Given an answered turn, says what is wrong with it, or nothing.

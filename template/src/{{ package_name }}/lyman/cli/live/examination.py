@@ -7,9 +7,7 @@ from typing import NamedTuple
 import click
 
 from ...codec import decode
-from ...model import Model
-from ...model.wire.send import list_models
-from ...model.wire.thinking import INLINE, THINKING_FIELDS, thinking_of
+from ...model import INLINE, THINKING_FIELDS, Model, list_models, thinking_of
 from ...parts.text_tools import text_tools
 from ...runner import Agent
 from ...text import one_line, printable

@@ -6,9 +6,16 @@ from typing import NamedTuple
 
 from ...codec import JSON
 from ...conversation import Conversation
-from ...model import Delta, Exchange, Model, Reply, chat_completion, on_delta
-from ...model.wire.overflow import ollama_window
-from ...model.wire.transport import look_up
+from ...model import (
+    Delta,
+    Exchange,
+    Model,
+    Reply,
+    chat_completion,
+    look_up,
+    ollama_window,
+    on_delta,
+)
 from ...pipeline import side_worker, source_worker
 from ...runner import Splice
 from ...tools import Tool, tool

@@ -5,6 +5,7 @@ from email.utils import parsedate_to_datetime
 from time import time
 from typing import Any
 
+from ...codec import JSON
 from ..config import Model
 from ..exchange import Exchange
 from ..reply import Delta, Failure
@@ -51,6 +52,18 @@ def send(exchange: Exchange) -> Exchange:
     if sent.failure and "unexpected endpoint" in sent.failure.message.lower():  # LM Studio's 404
         return sent.with_failure(_advised(sent.failure, _where_is_the_model(sent.model)))
     return sent
+
+
+def post(model: Model, path: str, body: JSON) -> JSON | Failure:
+    """The JSON that another endpoint under the base URL gives, such as "embeddings"."""
+    try:
+        with transport.request(model, path, body) as response:
+            result = parse(b"".join(response.chunks))
+    except transport.TransportError as error:
+        return error.failure
+    if response.status != 200:
+        return _refusal(model, response, result)
+    return result if isinstance(result, dict) and not result.get("error") else classify(result)
 
 
 def _refusal(model: Model, response: transport.Response, body: Any) -> Failure:

@@ -9,6 +9,7 @@ from functools import cache
 from ipaddress import ip_address
 from threading import Timer
 from typing import Any
+from urllib.parse import urlsplit
 
 from ...codec import JSON, decode, encode
 from ..config import Model
@@ -132,7 +133,7 @@ def _url(base_url: str, path: str) -> httpx.URL:
 
 def _connect(url: httpx.URL) -> httpx.HTTPTransport:
     proxy = None
-    if not _is_local(url.host):
+    if not is_local(str(url)):
         from urllib.request import getproxies, proxy_bypass
 
         if not proxy_bypass(url.netloc.decode()):
@@ -152,7 +153,9 @@ def _tls(scheme: str) -> ssl.SSLContext:
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def _is_local(host: str) -> bool:
+def is_local(url: str) -> bool:
+    """Whether `url` is on this machine, where no proxy could reach it."""
+    host = urlsplit(url).hostname or ""
     try:
         address = ip_address(host)
     except ValueError:

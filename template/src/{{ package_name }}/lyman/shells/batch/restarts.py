@@ -3,9 +3,7 @@
 from threading import Lock
 from time import monotonic, sleep
 
-from ...model import Exchange, Model
-from ...model.retry import Send
-from ...model.wire.send import is_down
+from ...model import Exchange, Model, Send, is_down
 from ...runner import Circuit
 from ...text import say
 

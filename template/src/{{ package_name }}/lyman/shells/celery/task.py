@@ -14,8 +14,7 @@ from celery import Task, exceptions, signals  # type: ignore[import-untyped]
 from ...codec import JSON
 from ...conversation import Conversation
 from ...host import number
-from ...model import Exchange
-from ...model.wire.send import is_down
+from ...model import Exchange, is_down
 from ...pipeline import relay_worker
 from ...runner import Circuit, Runner
 from ...text import one_line

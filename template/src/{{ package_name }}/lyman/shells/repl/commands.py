@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ...codec import JSON
 from ...host import SetupError
-from ...model.wire.thinking import split_parts
+from ...model import split_parts
 from ...text import one_line
 from .banner import HOW_TO_LEAVE, describe_agent
 from .chat import Chat
