@@ -27,6 +27,7 @@ class Exchange(Record, frozen=True):
     shown: bool = False  # listeners have been given some of the reply
     schema: JSON | None = None  # the shape that the answer must have
     unsure: bool = False  # the reply's confidence is below the threshold
+    purpose: str = ""  # such as "summary", for a request that is no round of the turn
 
     @property
     def tool_names(self) -> list[str]:
