@@ -28,11 +28,13 @@ def approval(approver: Approver, **options: Unpack[Options]) -> Worker[Call, Cal
     return relay_worker(approval, **options)
 
 
-def pause_for_approval(circuit: Circuit) -> Circuit:
+def pause_for_approval(circuit: Circuit, when: Callable[[Call], object] | None = None) -> Circuit:
     """A splice: a turn that needs approval ends as `paused`, and `with_decisions` lets it go on."""
     if not circuit.has(TOOL_CALLS):
         return circuit
-    return circuit.before(APPROVE, group_worker(_pause, name="pause_for_approval", tags=["pause"]))
+    pause = group_worker(_pause, name="pause_for_approval", tags=["pause"])
+    pause.when = when
+    return circuit.before(APPROVE, pause)
 
 
 def _pause(calls: list[Call]) -> list[Call]:

@@ -46,8 +46,9 @@ def more_tools(
     def supply(call: Call) -> Call:
         return call.replace(tools={**call.tools, **tools()})
 
-    offering = relay_worker(offer, name=name, tags=["offers-tools", *tags])
+    offering = relay_worker(offer, name=name, tags=tags)
     offering.doc = doc
+    offering.offers = tools
     supplying = relay_worker(supply, name=f"{name}_calls", tags=tags)
     supplying.doc = f"Lets a call reach the tools of {name}."
     supplying.shows = shows

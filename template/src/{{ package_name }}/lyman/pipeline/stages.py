@@ -79,6 +79,8 @@ class Stage(Generic[In, Out]):
     stages: Row = ()
     # Stages that this one's function runs by itself. They are drawn, and cannot be spliced.
     shows: Row = ()
+    # Gives the names of what this stage makes available, such as tools, for a shell to list.
+    offers: Callable[[], Iterable[str]] | None = None
 
     def __init__(self, kind: str, fn: Any, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__optional_keys__:

@@ -35,8 +35,10 @@ def tool_execution(tools: Iterable[Tool]) -> Gang[Conversation, Conversation]:
                 call = call.with_decision(conversation.decisions[call.id])
             yield call
 
+    splitting = splitter_worker(split, role=SPLIT)
+    splitting.offers = named.keys
     return Gang(
-        splitter_worker(split, role=SPLIT)
+        splitting
         | relay_worker(approve, role=APPROVE)
         | group_worker(execute, role=EXECUTE)
         | gather_worker(gather, role=GATHER),
