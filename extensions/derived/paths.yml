@@ -19,6 +19,7 @@ _skip_if_exists:
   - /src/*/display/stats.py
   - /src/*/display/thinking.py
   - /src/*/display/tool_calls.py
+  - /src/*/mcp_server.py
   - /src/*/py.typed
   - /src/*/repl.py
   - /src/*/script.py
@@ -88,11 +89,16 @@ _exclude:
     cli/upstream.py
     cli/view.py
     codec/__init__.py
+    codec/hints.py
     codec/json.py
+    codec/models.py
+    codec/portable.py
+    codec/prose.py
     codec/record.py
     codec/repair.py
     codec/schemas.py
     codec/shapes.py
+    codec/typed.py
     conversation.py
     events.py
     host/__init__.py
@@ -124,6 +130,7 @@ _exclude:
     parts/approval.py
     parts/cache.py
     parts/call_parser.py
+    parts/check.py
     parts/context/__init__.py
     parts/context/fitting.py
     parts/context/summary.py
@@ -131,6 +138,7 @@ _exclude:
     parts/fallback.py
     parts/layers.py
     parts/mcp/__init__.py
+    parts/mcp/address.py
     parts/mcp/connection.py
     parts/mcp/tools.py
     parts/otel.py
@@ -166,6 +174,7 @@ _exclude:
     shells/celery/task.py
     shells/command.py
     shells/events.py
+    shells/mcp_server.py
     shells/network.py
     shells/repl/__init__.py
     shells/repl/banner.py
@@ -187,6 +196,7 @@ _exclude:
     tools/__init__.py
     tools/call.py
     tools/definition.py
+    tools/docstring.py
     tools/execute.py
     tools/gang.py
     tools/gate.py

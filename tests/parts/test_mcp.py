@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -8,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from my_agent.lyman.host import SetupError, secrets
 from my_agent.lyman.parts.approval import approval
 from my_agent.lyman.parts.mcp import mcp_tools
+from my_agent.lyman.parts.mcp.address import address_of
 from support.agents import runner_with
 from support.parts import splice_into, turn_of
 from support.planting import ROOT, free_port, wait_until
@@ -26,10 +29,16 @@ def command(tmp_path_factory):
     return [*SERVER, str(tmp_path_factory.mktemp("mcp") / "pids")]
 
 
+@pytest.fixture(autouse=True)
+def own_secrets(monkeypatch):
+    """What a test makes known is forgotten after it."""
+    monkeypatch.setattr(secrets, "_secrets", list(secrets._known()))
+
+
 def results(server, part, *calls, tools=(), then=lambda circuit: circuit):
     server.play(reply("", *calls))
     turn = runner_with(server.url, tools, part, then).ask("go")
-    assert turn.outcome == "answered", turn.error
+    assert turn.outcome in ("answered", "unapproved"), turn.error
     return [message["content"] for message in turn.messages if message["role"] == "tool"]
 
 
@@ -51,7 +60,7 @@ def test_every_page_of_tools_works_beside_the_local_ones(command, server):
     assert got[:4] == ["3", "pong", "Error: fail got {}", "[Not text, so not shown: image/png]"]
     assert "did not run" in got[4]
     assert got[5] == "files/read me got {}"
-    assert (len(offered(server)), offered(server)[-1]) == (16, "x_remote")
+    assert (len(offered(server)), offered(server)[-1]) == (17, "x_remote")
 
 
 def test_schemas_that_cannot_be_enforced_are_left_to_the_server(command, server):
@@ -88,6 +97,79 @@ def test_an_old_server_with_careless_schemas_works(server):
     assert [schema["type"] for schema in shown] == ["object", "object"]
 
 
+@pytest.mark.parametrize(
+    ("texts", "data", "seen"),
+    [
+        (["Two boats."], {"boats": 2}, 'Two boats.\n{"boats":2}'),
+        (["", ""], {"boats": 2}, '{"boats":2}'),
+        (['{ "boats": 2 }'], {"boats": 2}, '{ "boats": 2 }'),
+        (["42"], {"result": 42}, "42"),
+        (["a", "b"], {"result": ["a", "b"]}, "a\nb"),
+        (["Done."], {"result": "id 7"}, 'Done.\n{"result":"id 7"}'),
+    ],
+)
+def test_structured_content_reaches_the_model_once(texts, data, seen, command, server):
+    assert results(server, mcp_tools(command), call("echo", texts=texts, data=data)) == [seen]
+
+
+def test_calls_work_from_the_callers_event_loop(command, server):
+    runner = runner_with(server.url, (), mcp_tools(command))
+    for _ in range(2):  # each has a loop of its own
+        server.play(reply("", call("add", a=1, b=2)))
+        assert asyncio.run(runner.ask_async("go")).messages[-2]["content"] == "3"
+
+
+SECRET = "zq81Lm4Xw72Pd90Ks35Tb"
+
+
+@pytest.mark.parametrize(
+    ("where", "options"),
+    [
+        ("run", {"env": {"GITHUB_TOKEN": SECRET}}),
+        ("run", {"env": {"DATABASE": f"postgres://me:{SECRET}@db/main"}}),
+        (f"run --token {SECRET}", {}),
+        (f"run --key={SECRET}", {}),
+        (f"docker run -e DB_PASSWORD={SECRET} image", {}),
+        (f"proxy --header 'Authorization: Bearer {SECRET}'", {}),
+        (f"proxy https://host.test/mcp?apiKey={SECRET}", {}),
+        (f"https://host.test/s/{SECRET}/mcp", {}),
+        (f"https://me:{SECRET}@host.test/mcp", {}),
+        ("https://host.test/mcp", {"headers": {"X-Api-Key": SECRET}}),
+        ("https://host.test/mcp", {"headers": {"Cookie": f"session={SECRET}; a=b"}}),
+    ],
+)
+def test_what_a_server_is_given_becomes_a_known_secret(where, options):
+    mcp_tools(where, **options)  # which connects to nothing yet
+    assert SECRET not in secrets.hide(f"It said {SECRET}.")
+
+
+def test_ordinary_arguments_are_no_secret():
+    command = "uvx mcp-server-git --repository /srv/project-2027 --log-level=warning"
+    mcp_tools(command, env={"REGION": "eu-north-1"})
+    assert secrets.hide(f"{command} eu-north-1") == f"{command} eu-north-1"
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        (r'C:\bin\run.exe "D:\My files\a.py" #1', (r"C:\bin\run.exe", r"D:\My files\a.py", "#1")),
+        (r"run \\host\share", ("run", r"\\host\share")),
+        ("run 'two words'", ("run", "two words")),
+    ],
+)
+def test_a_command_keeps_its_backslashes(command, words):
+    assert address_of(command, {}, {}).words == words
+
+
+@pytest.mark.parametrize(
+    ("where", "options"),
+    [("", {}), ("run 'open", {}), ("run", {"timeout": 0}), ("run", {"env": {"TOKEN": None}})],
+)
+def test_senseless_options_are_refused(where, options):
+    with pytest.raises(SetupError, match="mcp_tools"):
+        mcp_tools(where, **options)
+
+
 def test_a_tool_that_is_not_allowed_is_neither_offered_nor_run(command, server):
     (got,) = results(server, mcp_tools(command, allow=["add"], confirm=False), call("erase"))
     assert ("no tool called 'erase'" in got, offered(server)) == (True, ["add"])
@@ -99,7 +181,8 @@ def test_a_tool_that_is_not_allowed_is_neither_offered_nor_run(command, server):
         (None, [False, True]),
         (True, [True, True]),
         (False, [False, False]),
-        (["add"], [True, False]),
+        (["add"], [True, True]),
+        ([], [False, True]),
     ],
 )
 def test_what_needs_approval(confirm, denied, command, server):
@@ -140,17 +223,24 @@ def test_a_server_that_does_not_start_gives_a_plain_error_without_its_secrets(se
         assert turn.error.startswith("The MCP server") and "secret" not in turn.error
 
 
-def test_streamable_http_with_headers(server, tmp_path):
+def test_streamable_http_with_headers_goes_straight_to_loopback(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{free_port()}")
+    for name in ("NO_PROXY", "no_proxy", "http_proxy"):
+        monkeypatch.delenv(name, raising=False)
+
     def listening():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     port = free_port()
-    part = mcp_tools(f"http://127.0.0.1:{port}/mcp", headers={"Authorization": "Bearer t"})
+    part = mcp_tools(f"http://127.0.0.1:{port}/mcp", headers={"Authorization": "Bearer t0ken-91x"})
     with subprocess.Popen([*SERVER, tmp_path / "pids", str(port)]) as process:
         try:
             wait_until(listening)
-            assert results(server, part, call("add", a=1, b=2), call("header")) == ["3", "Bearer t"]
+            assert results(server, part, call("add", a=1, b=2), call("header")) == [
+                "3",
+                "Bearer [secret]",
+            ]
         finally:
             process.kill()
     assert results(server, part, call("add", a=1, b=2))[0].startswith("Error: ")

@@ -7,8 +7,14 @@ import msgspec
 import pydantic
 import pytest
 from my_agent.lyman.host import SetupError
-from my_agent.lyman.parts.structured import structured_output, value_of
-from support.agents import runner_with
+from my_agent.lyman.parts.layers import layer
+from my_agent.lyman.parts.structured import (
+    structure_of,
+    structured_output,
+    value_of,
+    without_schema_text,
+)
+from support.agents import agent_with, runner_with
 from support.parts import Display, splice_into, turn_of
 from support.server import call, error, reply
 from support.wire_tools import recording_tools
@@ -65,6 +71,10 @@ def test_each_kind_of_type_is_checked_repaired_and_built(kind, server):
         f"```\r\n{GOOD}\r\n```",
         f"```JSON{GOOD}```",
         f"Here it is:\n```json\n{GOOD}\n```\nAnything else?",
+        f"The user cannot log in [1], so:\n{GOOD}\nI hope that helps!",
+        f"Result:\n\n{json.dumps(VALUE, indent=2)}\n\n[1]\n2",
+        f"```json\n{GOOD}",
+        f"```json\n{GOOD}\n```\nFor example, you could now run:\n```sh\ntriage add\n```",
         f"<think>Perhaps {BAD}</think>{GOOD}",
         '{"label": "bug", "urgency": "2"}',
     ],
@@ -79,6 +89,7 @@ def test_json_is_accepted_as_models_write_it(text, server):
     ("kind", "text", "value"),
     [
         (list[date], '["2020-01-02"]', ["2020-01-02"]),
+        (int, "The total is:\n42", 42),
         (bool, "```\nfalse\n```", False),
         (list[str], '```json\n["```py\\nx\\n```"]\n```', ["```py\nx\n```"]),
         ({"type": "array", "items": {"type": "integer"}}, "[]", []),
@@ -188,6 +199,82 @@ def test_a_validator_is_applied_once(server):
     assert turn.value["cents"] == value_of(turn, Price).cents == 100
 
 
-def test_json_quoted_in_a_sentence_is_no_value(server):
-    server.default = f"The form is ```{GOOD}``` but I cannot tell."
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"The form is ```{GOOD}``` but I cannot tell.",
+        f"I can’t classify this. The format:\n```json\n{GOOD}\n```",
+        f"I'm unable to see the ticket.\n{GOOD}",
+        f"Please send the ticket. An answer would look like this:\n{GOOD}",
+        f"There is no ticket here. For example:\n{GOOD}",
+        f"{GOOD}\nThat is only an example, as the ticket is empty.",
+        f"Usually I give\n{GOOD}\nbut this is no ticket.",
+        f"{GOOD}\nor\n{BAD}",
+        f"{GOOD}\nOn second thought, {BAD} is better.",
+        f'{{"tickets": [\n{GOOD}\n',
+        f"> {GOOD}",
+        '{"label": "question", "label": "bug", "urgency": 2}',
+        'Here:\n{"label": "bug", "urgency": 1, "urgency": 2}',
+    ],
+)
+def test_json_that_is_not_plainly_the_answer_is_no_value(text, server):
+    server.default = text
     assert runner_with(server.url, (), structured_output(Ticket)).ask("go").outcome == "invalid"
+
+
+def test_the_words_of_a_request_stay_as_traces_have_them(server):
+    @dataclass
+    class Count:
+        n: int
+
+    server.play('{"n": "x"}', '{"n": 1}')
+    runner_with(server.url, (), structured_output(Count)).ask("go")
+
+    wanted = (
+        'only JSON that fits this schema: {"title":"Count","type":"object",'
+        '"properties":{"n":{"type":"integer"}},"required":["n"]}'
+    )
+    system, *_, repair = (message["content"] for message in server.requests[1]["messages"])
+    assert system == f"Give your final answer as {wanted}"
+    assert repair == (
+        "That reply cannot be used: Expected `int`, got `str` - at `$.n`. "
+        f"Answer again, with {wanted}"
+    )
+
+
+def test_the_server_is_given_a_schema_that_it_can_enforce(server):
+    @dataclass
+    class Pair:
+        both: Annotated[tuple[int, str], "A number and its name."]
+
+    server.play('{"both": [1, "one"]}')
+    runner_with(server.url, (), structured_output(Pair)).ask("go")
+
+    (request,) = server.requests
+    assert "items" not in request["response_format"]["json_schema"]["schema"]["properties"]["both"]
+    assert "A number and its name." in request["messages"][0]["content"]
+
+
+def test_the_structure_can_be_found_without_running(server):
+    plain = agent_with(server.url)
+    typed = plain.replace(circuit=lambda *a: plain.circuit(*a).splice(structured_output(Ticket)))
+    found = structure_of(typed)
+    assert (found.kind, list(found.fields), structure_of(plain)) == (Ticket, list(VALUE), None)
+
+
+def test_a_layer_can_narrow_the_schema_for_one_request(server):
+    def narrow(exchange, send):
+        fields = {**exchange.schema["properties"], "label": {"enum": ["bug"]}}
+        return send(exchange.replace(schema={**exchange.schema, "properties": fields}))
+
+    server.play(GOOD)
+    runner_with(server.url, (), layer(narrow, order=10), structured_output(Ticket)).ask("go")
+    assert "response_format" in server.requests[0]
+    assert "question" not in json.dumps(server.requests[0])
+
+
+def test_the_schema_can_be_kept_out_of_the_prompt(server):
+    server.play(GOOD)
+    turn = runner_with(server.url, (), structured_output(Ticket), without_schema_text).ask("go")
+    assert (turn.value, server.requests[0]["messages"]) == (VALUE, turn.messages[:1])
+    assert "response_format" in server.requests[0]

@@ -83,11 +83,15 @@ GOOD = {
 def test_the_schema_is_portable_and_carries_the_docstring():
     function = book.definition["function"]
     schema, fields = function["parameters"], function["parameters"]["properties"]
-    assert function["description"] == "Book a trip."
+    assert function["description"] == "Book a trip.\n\nReturns:\n    A receipt."
     assert not [word for word in ("$ref", "$defs", "anyOf", "null") if word in json.dumps(schema)]
     assert schema["required"] == ["city", "mode", "stops", "span", "seat", "prices", "at"]
     assert fields["city"] == {"type": "string", "description": "Where to go, by its English name."}
-    assert fields["adults"] == {"type": "integer", "description": "How many.", "default": 1}
+    assert fields["adults"] == {
+        "type": "integer",
+        "description": "How many. Default: 1",
+        "default": 1,
+    }
     assert fields["note"] == {"type": "string", "description": "Anything else."}
     assert (fields["mode"]["type"], sorted(fields["mode"]["enum"])) == ("string", ["air", "rail"])
     assert fields["stops"]["items"]["required"] == ["title"]
@@ -170,7 +174,8 @@ def test_a_hand_written_schema_is_enforced():
         "$defs": {"small": {"type": "integer", "maximum": 9}},
     }
     count = tool(lambda **arguments: arguments, name="count", parameters=schema)
-    shown = {"n": {"type": "integer", "maximum": 9}, "word": {"type": "string"}}
+    small = {"type": "integer", "maximum": 9, "description": "Maximum: 9"}
+    shown = {"n": small, "word": {"type": "string"}}
     assert count.definition["function"]["parameters"]["properties"] == shown
     assert count.check('{"n": "3"}') == {"n": 3}
     for wrong in ('{"n": 10}', "{}", '{"n": 1, "m": 1}', '{"n": 1, "word": 1}'):

@@ -23,6 +23,7 @@ TOOLS = [
     listed("add", properties={"a": NUMBER, "b": NUMBER}, required=["a", "b"]),
     listed("erase", read_only=False),
     *map(listed, ["environment", "fail", "picture", "crash", "hang", "header", "files/read me"]),
+    listed("echo", properties={"texts": {}, "data": {}}),
     listed("tree", properties={"root": {"$ref": "#/$defs/node"}}, **{"$defs": {"node": NODE}}),
     listed("odd", properties={"x": {"type": "text"}, "y": {"pattern": "\\p{L}("}, "z": True}),
     listed("remote", properties={"x": {"$ref": "other.json#/x"}, "n": NUMBER}, required=["n"]),
@@ -48,6 +49,9 @@ async def call_tool(context, params):
         os._exit(1)
     elif name == "hang":
         time.sleep(600)  # deaf to the end of its input, too
+    elif name == "echo":
+        content = [types.TextContent(text=text) for text in arguments["texts"]]
+        return types.CallToolResult(content=content, structured_content=arguments["data"])
     elif name == "picture":
         image = types.ImageContent(type="image", data="AAAA", mime_type="image/png")
         return types.CallToolResult(content=[image])

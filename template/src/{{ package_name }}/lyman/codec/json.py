@@ -1,6 +1,7 @@
 """JSON in and out."""
 
 from collections.abc import Iterable
+from json import JSONDecoder
 from os import PathLike, fspath
 from typing import Any
 
@@ -35,3 +36,28 @@ def decode(document: str | bytes) -> Any:
         return msgspec.json.decode(document)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
+
+
+class DuplicateKeyError(ValueError):
+    """An object gives one key twice, so two readers may take two different values from it."""
+
+
+def decode_unique(document: str) -> Any:
+    """`decode`, for what a model wrote. Raises DuplicateKeyError at any depth."""
+    value = decode(document)
+    try:
+        _key_checker.decode(document)  # msgspec keeps the last value, and has no hook
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+    return value
+
+
+def _check_keys(pairs: list[tuple[str, Any]]) -> None:
+    seen = set()
+    for key, _ in pairs:
+        if key in seen:
+            raise DuplicateKeyError(f"the key `{key}` is given twice")
+        seen.add(key)
+
+
+_key_checker = JSONDecoder(object_pairs_hook=_check_keys)

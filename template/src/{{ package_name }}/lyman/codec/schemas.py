@@ -1,62 +1,87 @@
-"""Rewrites JSON Schemas into the form that every local server and chat template accepts."""
+"""Reads JSON Schemas: their references, their alternatives and the spellings of each draft."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
+from urllib.parse import unquote
 
 from .json import JSON
 
-_TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+_TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _ONE_OR_MORE = (
     *("items", "prefixItems", "additionalItems", "additionalProperties", "contains"),
     *("propertyNames", "anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
 )
+_BY_NAME = ("properties", "patternProperties", "dependencies")
 _AFTER_DRAFT_7 = {
     *("dependentSchemas", "minContains", "maxContains", "$dynamicRef"),
     *("unevaluatedItems", "unevaluatedProperties"),
 }
-_BY_NAME = ("properties", "patternProperties", "dependencies")
+_ANNOTATIONS = {"title", "description", "default", "examples"}
 
 
-def _with_children(schema: JSON, change: Callable[[JSON], JSON]) -> JSON:
-    def each(child: Any) -> Any:
+def with_children(schema: JSON, change: Callable[[JSON], JSON]) -> JSON:
+    """A copy of `schema` in which each schema directly inside it has been changed."""
+
+    def changed(child: Any) -> Any:
         if isinstance(child, list):
-            return [each(one) for one in child]
+            return [changed(each) for each in child]
         return change(child) if isinstance(child, dict) else child
 
-    children = {key: each(schema[key]) for key in _ONE_OR_MORE if key in schema}
+    children = {key: changed(schema[key]) for key in _ONE_OR_MORE if key in schema}
     for key in _BY_NAME:
         if key in schema:
-            children[key] = {name: each(child) for name, child in schema[key].items()}
+            children[key] = {name: changed(child) for name, child in schema[key].items()}
     return {**schema, **children}
 
 
-def inline(root: JSON) -> JSON:
+def inline(root: JSON, within: tuple[str, ...] = (), part: JSON | None = None) -> JSON:
     """`root` with each reference replaced by its target, since `$ref` confuses vLLM."""
 
-    def expand(schema: JSON, within: tuple[str, ...] = ()) -> JSON:
-        own = {k: v for k, v in schema.items() if k not in ("$ref", "$defs", "definitions")}
-        own = _with_children(own, lambda child: expand(child, within))
-        if (reference := schema.get("$ref")) is None:
-            return own
-        if reference in within:
-            raise TypeError(f"{reference.rpartition('/')[2] or 'the schema'} contains itself")
-        start, *keys = reference.split("/")
-        target: Any = {"#": root}
-        try:
-            for key in (start, *keys):
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, ValueError):
-            raise TypeError(f"the reference {reference} is not within the schema") from None
-        return {**expand(target, (*within, reference)), **own}
+    def inline_child(child: JSON) -> JSON:
+        return inline(root, within, child)
 
-    return expand(root)
+    schema = root if part is None else part
+    own = {k: v for k, v in schema.items() if k not in ("$ref", "$defs", "definitions")}
+    own = _with_numeric_bounds(with_children(own, inline_child))
+    if (reference := schema.get("$ref")) is None:
+        return own
+    if reference in within:
+        raise TypeError(f"{reference.rpartition('/')[2] or 'the schema'} contains itself")
+    target = inline(root, (*within, reference), _target(root, reference))
+    if (own.keys() & target.keys()) - _ANNOTATIONS:  # both hold, so neither may replace the other
+        return {**merged(target, own), "allOf": [target, own]}
+    return {**target, **own}
+
+
+def _target(root: JSON, reference: str) -> JSON:
+    target: Any = {"#": root}
+    try:
+        for step in unquote(reference).split("/"):
+            key = step.replace("~1", "/").replace("~0", "~")
+            target = target[int(key) if isinstance(target, list) else key]
+    except (LookupError, ValueError):
+        raise TypeError(f"the reference {reference} is not within the schema") from None
+    if isinstance(target, bool):
+        return {} if target else {"not": {}}
+    return dict(target)
+
+
+def _with_numeric_bounds(schema: JSON) -> JSON:
+    """In draft 4, `exclusiveMinimum` is a switch on `minimum`. Since then it is the number."""
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    return schema
 
 
 def in_draft_7(schema: JSON) -> JSON:
     """For the validator, which would skip a newer keyword in silence."""
     if newer := schema.keys() & _AFTER_DRAFT_7:
         raise TypeError(f"{min(newer)} is not supported")
-    old = _with_children(schema, in_draft_7)
+    old = with_children(schema, in_draft_7)
+    for annotation in ("$schema", "contentEncoding", "contentMediaType"):  # it acts on these
+        old.pop(annotation, None)
     if "prefixItems" in old:
         old |= {"items": old.pop("prefixItems"), "additionalItems": old.get("items", True)}
     if "dependentRequired" in old:
@@ -64,40 +89,50 @@ def in_draft_7(schema: JSON) -> JSON:
     return old
 
 
+def merged(first: JSON, second: Any) -> JSON:
+    """One schema with the keywords and the fields of both. It may allow more than both do."""
+    if not isinstance(second, dict):
+        return first
+    both = {**first, **second}
+    if "required" in first and "required" in second:
+        both["required"] = list(dict.fromkeys([*first["required"], *second["required"]]))
+    if "properties" in first and "properties" in second:
+        fields = both["properties"] = dict(first["properties"])
+        for name, field in second["properties"].items():
+            earlier = fields.get(name)
+            fields[name] = merged(earlier, field) if isinstance(earlier, dict) else field
+    return both
+
+
+def flattened(schema: JSON) -> JSON:
+    """`schema` with the parts of its `allOf` merged into it."""
+    if "allOf" not in schema:
+        return schema
+    parts = [flattened(part) for part in schema["allOf"] if isinstance(part, dict)]
+    return reduce(merged, [*parts, without(schema, "allOf")], {})
+
+
+def without(schema: JSON, *keywords: str) -> JSON:
+    return {key: value for key, value in schema.items() if key not in keywords}
+
+
 def branches(schema: JSON) -> list[JSON]:
     """The alternatives that `schema` allows, however it spells them."""
+    schema = flattened(schema)
     if options := schema.get("anyOf") or schema.get("oneOf"):
-        return [each for option in options if isinstance(option, dict) for each in branches(option)]
+        shared = without(schema, "anyOf", "oneOf", *_ANNOTATIONS, "discriminator")
+        allowed = [merged(shared, option) for option in options if option is not False]
+        return [each for option in allowed for each in branches(option)]
     if isinstance(schema.get("type"), list):
         return [{**schema, "type": name} for name in schema["type"]]
-    if "type" not in schema and (values := schema.get("enum", [schema.get("const", ...)])):
-        names = {**_TYPE_NAMES, type(None): "null"}
-        if all(type(value) in names for value in values):
-            return [
-                {**schema, "type": names[kind], "enum": [v for v in values if type(v) is kind]}
-                for kind in dict.fromkeys(map(type, values))
-            ]
+    values = schema.get("enum", [schema.get("const", ...)])
+    if "type" not in schema and values and all(type(value) in _TYPE_NAMES for value in values):
+        return [
+            {**schema, "type": _TYPE_NAMES[kind], "enum": [v for v in values if type(v) is kind]}
+            for kind in dict.fromkeys(map(type, values))
+        ]
     return [schema]
 
 
 def nullable(schema: Any) -> bool:
     return isinstance(schema, dict) and any(b.get("type") == "null" for b in branches(schema))
-
-
-def portable(schema: JSON) -> JSON:
-    """Null types crash Gemma's templates, so a nullable field becomes a plain optional one."""
-    options = [each for each in branches(schema) if each.get("type") != "null"] or [schema]
-    if options != [schema]:
-        rest = {k: v for k, v in schema.items() if k not in ("anyOf", "oneOf", "type", "enum")}
-        schema = {**rest, **options[0]} if len(options) == 1 else {**rest, "anyOf": options}
-    shown = _with_children(schema, portable)
-    for noise in ("title", "$schema", "const" if "enum" in shown else ""):
-        shown.pop(noise, None)
-    if shown.get("default", ...) is None:
-        del shown["default"]
-    if shown.get("type") == "object":
-        fields = schema.get("properties", {})
-        shown.setdefault("properties", {})  # LM Studio insists
-        if "required" in shown:
-            shown["required"] = [n for n in shown["required"] if not nullable(fields.get(n))]
-    return shown

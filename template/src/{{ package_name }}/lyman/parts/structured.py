@@ -1,70 +1,99 @@
 """Structured output: the turn's answer is a value of your type, or the turn is `invalid`."""
 
 import re
+from collections import deque
 from typing import Any, TypeVar
 
 from ..codec import JSON, decode, encode, to_text
-from ..codec.shapes import Shape
+from ..codec.portable import for_response_format
+from ..codec.prose import value_in
+from ..codec.schemas import branches
+from ..codec.shapes import Shape, of_schema
+from ..codec.typed import of_type
 from ..conversation import Conversation
 from ..host import SetupError
-from ..model import Delta, Exchange, Send
-from ..pipeline import relay_worker
-from ..roles import REPLY
-from ..runner import Splice
-from ..text import clip
+from ..model import Exchange, Send
+from ..pipeline import Immutable, SpliceError, freeze, relay_worker
+from ..pipeline.stages import chain_of
+from ..roles import REPLY, REQUEST
+from ..runner import Agent, Circuit, Splice
+from .check import UNUSABLE, Repairs, announcing_repairs, checked_limit, sent_back
 from .layers import layer, with_instructions
 
 T = TypeVar("T")
 
-_REPAIR = "That reply cannot be used: "
+
+class Structure(Immutable):
+    """What an answer must be. `kind` is a type or a JSON Schema."""
+
+    def __init__(self, kind: Any, repairs: int = 2) -> None:
+        try:
+            self._shape: Shape = of_schema(kind) if isinstance(kind, dict) else of_type(kind)
+        except (TypeError, NameError) as error:
+            raise SetupError(f"structured_output cannot use {kind!r}: {error}.") from error
+        self.kind = kind
+        self.schema: JSON = freeze(self._shape.exact)  # with no references in it
+        self._repairs = Repairs(
+            checked_limit(repairs),
+            UNUSABLE,
+            request=f"Answer again, with {_wanted(self.schema)}",
+            verdict="does not fit the schema",
+            advice="Simplify the type, explain it in the prompt, or allow more repairs and rounds.",
+        )
+
+    @property
+    def fields(self) -> dict[str, JSON]:
+        """The schema of each field, in order. There are none unless the value is an object."""
+        options = branches(self.schema)
+        return {n: field for each in options for n, field in each.get("properties", {}).items()}
+
+    def read(self, reply: str) -> Any:
+        """The instance that a reply gives. Raises ValueError, in words for the model."""
+        return self._shape.read(value_in(reply, self.schema))
+
+    def want_structure(self, exchange: Exchange) -> Exchange:
+        """Sets the schema for this request. A later stage may narrow it."""
+        return exchange.replace(schema=self.schema)
+
+    def structured_output(self, conversation: Conversation) -> Conversation:
+        """Ends the turn with the checked value, or sends what is wrong back to the model."""
+        try:
+            value = decode(encode(self.read(conversation.messages[-1]["content"])))
+        except ValueError as error:
+            return self._repairs.send_back(conversation, str(error))
+        return conversation.finish().replace(value=value, answer=to_text(value))
 
 
 def structured_output(kind: Any, *, repairs: int = 2) -> Splice:
-    """`kind` is a type or a JSON Schema. A wrong reply goes back up to `repairs` times a turn."""
-    try:
-        shape = Shape.of_schema(kind) if isinstance(kind, dict) else Shape.of_type(kind)
-    except (TypeError, NameError) as error:
-        raise SetupError(f"structured_output cannot use {kind!r}: {error}.") from error
-    wanted = f"only JSON that fits this schema: {to_text(shape.exact)}"
-    enforced = {"type": "json_schema", "json_schema": {"name": "answer", "schema": shape.exact}}
+    """`kind` is a type or a JSON Schema. A wrong reply goes back up to `repairs` times."""
+    structure = Structure(kind, repairs)
 
-    def describe_structure(exchange: Exchange, send: Send) -> Exchange:
-        """Tells the model the schema, and asks the server to enforce it.
-
-        Enforcing suppresses tool calls, so with tools it waits until the model tries to answer.
-        """
-        body, conversation = exchange.body, exchange.conversation
-        if _is_repair(conversation.messages[-1]) and conversation.rounds:
-            exchange.tell([Delta("notice", "That does not fit the schema. Asking again.")])
-        messages = with_instructions(body["messages"], f"Give your final answer as {wanted}")
-        asked = exchange.with_body(messages=messages)
-        may_call = "tools" in body and not _repairs(conversation)
-        if not may_call and "response_format" not in exchange.model.params:
-            asked = asked.with_body(response_format=enforced)
-        return send(asked)
-
-    def structured_output(conversation: Conversation) -> Conversation:
-        """Ends the turn with the checked value, or sends what is wrong back to the model."""
-        try:
-            value = decode(encode(shape.read(_json_in(conversation.messages[-1]["content"]))))
-        except ValueError as error:
-            problem = clip(str(error), 1000)
-        else:
-            return conversation.finish().replace(value=value, answer=to_text(value))
-        if _repairs(conversation) < repairs and conversation.rounds < conversation.max_rounds:
-            again = f"{_REPAIR}{problem}. Answer again, with {wanted}"
-            return conversation.with_messages({"role": "user", "content": again})
-        return conversation.finish(
-            "invalid",
-            f"The reply in round {conversation.rounds} does not fit the schema: {problem}. "
-            "Simplify the type, explain it in the prompt, or allow more repairs and rounds.",
+    def add_structure(circuit: Circuit) -> Circuit:
+        circuit = circuit.after(REQUEST, relay_worker(structure.want_structure))
+        circuit = circuit.after(REPLY, relay_worker(structure.structured_output, when=is_answering))
+        return circuit.splice(
+            announcing_repairs,
+            layer(describe_structure, order=20),  # outside fit_context, which counts its text
+            layer(response_format, order=60),  # inside fallback, as each model may refuse it
         )
 
-    check = relay_worker(structured_output, when=is_answering)
-    return lambda circuit: circuit.after(REPLY, check).splice(
-        layer(describe_structure, order=20),  # outside fit_context, which counts the schema's text
-        layer(response_format, order=60),  # inside fallback, as each model may refuse it
-    )
+    return add_structure
+
+
+def without_schema_text(circuit: Circuit) -> Circuit:
+    """A splice that keeps the schema out of the prompt, for a model that was trained on it."""
+    for path, stage in circuit.walk():
+        if stage.fn is describe_structure:
+            return circuit.replace(f"/{path}", chain_of(stage.stages))
+    raise SpliceError("without_schema_text must come after structured_output.")
+
+
+def structure_of(agent: Agent | Circuit) -> Structure | None:
+    """What the answers of an agent or a circuit must be, if it says. No turn is run."""
+    circuit = agent.circuit(deque(), agent.model) if isinstance(agent, Agent) else agent
+    owners = [getattr(stage.fn, "__self__", None) for _, stage in circuit.unsealed().walk()]
+    structures = [owner for owner in owners if isinstance(owner, Structure)]
+    return structures[-1] if structures else None  # a specialist's stands before the agent's own
 
 
 def value_of(turn: Conversation, kind: type[T]) -> T:
@@ -72,12 +101,26 @@ def value_of(turn: Conversation, kind: type[T]) -> T:
     if turn.outcome != "answered":
         raise ValueError(f"The turn has no value, as it ended as {turn.outcome}: {turn.error}")
     # From the reply, as a type's validators may not take their own output.
-    value: T = Shape.of_type(kind).read(_json_in(turn.messages[-1]["content"]))
+    value: T = Structure(kind).read(turn.messages[-1]["content"])
     return value
 
 
+def describe_structure(exchange: Exchange, send: Send) -> Exchange:
+    """Tells the model the schema."""
+    if exchange.schema is None:
+        return send(exchange)
+    instructions = f"Give your final answer as {_wanted(exchange.schema)}"
+    messages = with_instructions(exchange.body["messages"], instructions)
+    return send(exchange.with_body(messages=messages))
+
+
 def response_format(exchange: Exchange, send: Send) -> Exchange:
-    """Sends the request again without `response_format`, if the server refuses it."""
+    """Asks the server to enforce the schema, and asks again without that if it refuses."""
+    if exchange.schema is not None and _may_enforce(exchange):
+        schema = {"name": "answer", "schema": for_response_format(exchange.schema)}
+        exchange = exchange.with_body(
+            response_format={"type": "json_schema", "json_schema": schema}
+        )
     sent = send(exchange)
     failure = sent.failure
     if not failure or failure.outcome != "error" or sent.shown:
@@ -88,26 +131,16 @@ def response_format(exchange: Exchange, send: Send) -> Exchange:
     return sent
 
 
+def _may_enforce(exchange: Exchange) -> bool:
+    """Enforcing suppresses tool calls, so with tools it waits until the model tries to answer."""
+    if "response_format" in exchange.model.params:
+        return False
+    return "tools" not in exchange.body or sent_back(exchange.conversation)[-1:] == [UNUSABLE]
+
+
 def is_answering(conversation: Conversation) -> bool:
     return conversation.outcome is None and not conversation.pending_tool_calls
 
 
-def _is_repair(message: JSON) -> bool:
-    return message["role"] == "user" and str(message["content"]).startswith(_REPAIR)
-
-
-def _repairs(conversation: Conversation) -> int:
-    return sum(map(_is_repair, conversation.messages[conversation.turn_start + 1 :]))
-
-
-def _json_in(text: str) -> Any:
-    """The JSON that is all of `text`, or all that is in its code fence."""
-    try:
-        return decode(text)
-    except ValueError as error:
-        words, _, rest = text.partition("```")
-        fenced, _, after = rest.rpartition("```")
-        in_a_sentence = words.rpartition("\n")[2].strip() and after.partition("\n")[0].strip()
-        if not fenced or in_a_sentence:
-            raise ValueError(f"it is not JSON ({error})") from None
-    return decode(re.sub(r"\A[A-Za-z]\w*(?=\s*[^\w\s]|\s+\w)", "", fenced))
+def _wanted(schema: JSON) -> str:
+    return f"only JSON that fits this schema: {to_text(schema)}"

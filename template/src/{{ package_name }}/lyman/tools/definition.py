@@ -1,21 +1,24 @@
 """`@tool` turns a typed function into something that a model can call."""
 
+import inspect
 import math
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from functools import cached_property, partial
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
-from ..codec import JSON, decode, to_text
+from ..codec import JSON, to_text
+from ..codec.json import decode_unique
 from ..codec.shapes import Shape
 from ..conversation import UNREADABLE
 from ..host import SetupError
 from ..pipeline import Immutable
 from ..pipeline.stages import name_of
 from ..text import clip
-from .signature import description_of, parameters_of
+from .signature import documentation_of, parameters_in, parameters_of
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R", covariant=True)
 
 
@@ -28,8 +31,8 @@ class ToolOptions(TypedDict, total=False):
     description: str  # by default, the docstring's
     parameters: JSON  # a hand-written JSON Schema, in place of the type hints
     confirm: bool  # run only once someone has approved the call
-    alone: bool  # never beside another call of its round, and in order: for writes
-    timeout: float | None  # in seconds
+    alone: bool  # never beside another tool, and in the model's order: for writes
+    timeout: float | None  # in seconds; None is no limit
     max_result: int  # in characters; the model is told when a result was cut
 
 
@@ -41,12 +44,15 @@ class Tool(Immutable):
         self.name = options.get("name") or name_of(fn)
         if unknown := options.keys() - ToolOptions.__optional_keys__:
             raise TypeError(f"Tool {self.name!r}: there is no option called {min(unknown)!r}.")
-        self.description = options.get("description") or description_of(fn)
+        description, self._explanations = documentation_of(fn, options.get("parameters"))
+        self.description = options.get("description") or description
         self.confirm = options.get("confirm", False)
         self.alone = options.get("alone", False)
-        self.timeout = options.get("timeout", 120.0) or math.inf
+        timeout = options.get("timeout", 120.0)
+        self.timeout = math.inf if timeout is None else timeout
         self.max_result = options.get("max_result", 20_000)
         self._parameters = options.get("parameters")
+        self._options = options
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
@@ -54,13 +60,26 @@ class Tool(Immutable):
     @cached_property
     def shape(self) -> Shape:
         try:
-            if not re.fullmatch(r"[\w.-]{1,128}", self.name, re.ASCII):
-                raise TypeError("its name must be ASCII letters, digits, _, - and . only")
+            self._check_options()
             if self._parameters is None:
-                return parameters_of(self.fn)
-            return Shape.of_schema({"type": "object", **self._parameters})
+                return parameters_of(self.fn, self._explanations)
+            return parameters_in(self._parameters, self._explanations)
         except TypeError as error:
             raise SetupError(f"Tool {self.name!r}: {str(error).rstrip('.')}.") from error
+
+    def _check_options(self) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(r"(?a)[\w.-]{1,128}", self.name):
+            raise TypeError("its name must be ASCII letters, digits, _, - and . only")
+        if not is_duration(self.timeout):
+            raise TypeError("timeout must be a number of seconds above 0, or None for no limit")
+        if type(self.max_result) is not int or self.max_result < 1:
+            raise TypeError("max_result must be a whole number of characters above 0")
+        if self.confirm not in (True, False) or self.alone not in (True, False):
+            raise TypeError("confirm and alone must be True or False")
+        if not isinstance(self.description, str):
+            raise TypeError("description must be text")
+        if not isinstance(self._parameters, dict | None):
+            raise TypeError("parameters must be a JSON Schema, as a dict")
 
     @property
     def definition(self) -> JSON:
@@ -71,7 +90,7 @@ class Tool(Immutable):
     def check(self, arguments: str) -> JSON:
         """The keyword arguments for a model's JSON. Raises ToolError if they are not valid."""
         try:
-            value = decode(arguments)
+            value = decode_unique(arguments)
             if not isinstance(value, dict) or UNREADABLE in value:
                 sent = value[UNREADABLE] if isinstance(value, dict) else arguments
                 raise ValueError(f"they are not one whole JSON object: {sent}")
@@ -91,6 +110,30 @@ class FunctionTool(Tool, Generic[P, R]):
         result: R = self.fn(*args, **kwargs)
         return result
 
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(
+        self: "FunctionTool[Concatenate[Any, Q], R]", instance: object, owner: type
+    ) -> "FunctionTool[Q, R]": ...
+    @overload
+    def __get__(self, instance: object, owner: type) -> Self: ...
+    def __get__(self, instance: object, owner: type) -> Any:
+        """`@tool` on a method: `instance.method` is a tool that is bound to that instance."""
+        if not _is_method(self.fn):
+            return self
+        return FunctionTool(self.fn.__get__(instance, owner), **self._options)
+
+
+def _is_method(fn: object) -> bool:
+    if inspect.isfunction(fn):
+        return list(inspect.signature(fn).parameters)[:1] == ["self"]
+    return isinstance(fn, classmethod | staticmethod)
+
+
+def is_duration(seconds: object) -> bool:
+    return isinstance(seconds, int | float) and not isinstance(seconds, bool) and seconds > 0
+
 
 @overload
 def tool(fn: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
@@ -98,7 +141,9 @@ def tool(fn: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Use as `@tool`, as `@tool(alone=True)`, or as `tool(handler, parameters=schema)`."""
-    return FunctionTool(fn, **options) if fn else lambda fn: FunctionTool(fn, **options)
+    if isinstance(fn, str):
+        raise TypeError(f"To name a tool, write @tool(name={fn!r}).")
+    return partial(FunctionTool, **options) if fn is None else FunctionTool(fn, **options)
 
 
 def toolbox(tools: Iterable[Tool]) -> dict[str, Tool]:

@@ -1,90 +1,93 @@
 """Reads a function's description and parameters from its docstring and type hints."""
 
 import inspect
-import re
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Any, get_type_hints
 
-from ..codec import JSON, decode, encode
-from ..codec.shapes import Shape
-
-# Where the prose ends in Google, NumPy and Sphinx docstrings.
-_SECTION = (
-    r"(?m)^(?:(?:Args|Arguments|Parameters|Returns|Yields|Raises):[ \t]*$|\w+\n-{3,}$|:\w+.*:)"
-)
+from ..codec import JSON
+from ..codec.shapes import NO_DEFAULT, Field, Shape, of_fields, of_schema
+from ..codec.typed import check_default, of_type
+from .docstring import split_docstring
 
 
-def description_of(fn: Callable[..., Any]) -> str:
-    return re.split(_SECTION, _docstring(fn))[0].strip()
+def documentation_of(fn: Callable[..., Any], schema: JSON | None) -> tuple[str, dict[str, str]]:
+    """The description, and what the docstring says of each parameter."""
+    plain = _without_partial(fn)
+    docstrings = [plain.__doc__]
+    if callable(plain) and inspect.isfunction(call := type(plain).__call__):
+        docstrings.append(call.__doc__)
+    docstring = "\n\n".join(inspect.cleandoc(each) for each in docstrings if each)
+    hints = schema.get("properties") if isinstance(schema, dict) else _annotations(plain)
+    return split_docstring(docstring, hints if isinstance(hints, dict) else {})
 
 
-def _docstring(fn: Callable[..., Any]) -> str:
-    return inspect.cleandoc(getattr(fn, "func", fn).__doc__ or "")
-
-
-def _explanation(docstring: str, name: str) -> str:
-    if not (section := re.search(_SECTION, docstring)):
-        return ""
-    heads = rf":param (?:.* )?{name}:|{name} :.*|{name}(?: \(.*?\))?:"
-    entry = rf"(?m)^( *)(?:{heads})(.*(?:\n\1 +\S.*)*)"  # with its more deeply indented lines
-    found = re.search(entry, docstring[section.start() :])
-    return " ".join(found[2].split()) if found else ""
-
-
-def parameters_of(fn: Callable[..., Any]) -> Shape:
+def parameters_of(fn: Callable[..., Any], explanations: dict[str, str]) -> Shape:
     """The shape of `fn`'s keyword arguments. Raises TypeError for one that JSON cannot carry."""
-    plain = getattr(fn, "func", fn)  # a functools.partial hides what it has already been given
+    plain = _without_partial(fn)
     if inspect.isasyncgenfunction(plain):
         raise TypeError("it is an async generator, and must return its result")
-    hints = _hints(plain if inspect.isroutine(plain) else type(plain).__call__)
-    shapes: dict[str, Shape] = {}
-    schema: JSON = {"type": "object", "properties": {}, "required": []}
+    hints, fields = _hints(plain), []
     for name, parameter in inspect.signature(fn).parameters.items():
-        if name in getattr(fn, "keywords", ()):
+        if name in getattr(fn, "keywords", ()):  # a functools.partial has been given this one
             continue
         try:
-            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                raise TypeError("the model can only pass arguments by name")
-            if name not in hints:
-                raise TypeError("it has no type hint")
-            if type(parameter.default).__name__ == "FieldInfo":
-                raise TypeError("pydantic's Field is no default; write Annotated[T, Field(…)]")
-            shapes[name] = Shape.of_type(hint := hints[name])
+            shape = _shape_of(parameter, hints)
         except (TypeError, NameError) as error:
             raise TypeError(f"parameter {name!r} is not supported: {error}") from None
-        field = schema["properties"][name] = dict(shapes[name].exact)
-        notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
-        said = [note for note in notes if isinstance(note, str)]
-        if explanation := " ".join(said) or _explanation(_docstring(fn), name):
-            field["description"] = explanation
-        if parameter.default is parameter.empty:
-            schema["required"].append(name)
-        else:
-            with suppress(TypeError):
-                field["default"] = decode(encode(parameter.default))
-
-    def build(arguments: JSON) -> JSON:
-        built, problems = {}, []
-        for name, value in arguments.items():
-            try:
-                built[name] = shapes[name].build(value)
-            except ValueError as error:
-                problems.append(f"`{name}`: {error}")
-        if problems:
-            raise ValueError("; ".join(problems))
-        return built
-
-    return Shape(schema, build)
+        shape = shape.updated(_explained(shape.exact, explanations.get(name)))
+        required = parameter.default is parameter.empty
+        default = NO_DEFAULT if required else parameter.default
+        fields.append(Field(name, name, shape, required, default))
+    return of_fields(fields)
 
 
-def _hints(fn: Any) -> dict[str, Any]:
-    """The hints of the parameters alone: the return type need not exist at run time."""
+def parameters_in(schema: JSON, explanations: dict[str, str]) -> Shape:
+    """The shape for a hand-written schema. Raises TypeError for one that cannot be enforced."""
+    whole = {"type": "object", **schema}
+    if explanations:
+        fields = schema["properties"].items()
+        whole["properties"] = {n: _explained(field, explanations.get(n)) for n, field in fields}
+    return of_schema(whole)
 
+
+def _shape_of(parameter: inspect.Parameter, hints: dict[str, Any]) -> Shape:
+    if parameter.name in ("self", "cls") and parameter.name not in hints:
+        raise TypeError("this is a method, so list it as instance.method, and not by its class")
+    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        raise TypeError("the model can only pass arguments by name")
+    if parameter.name not in hints:
+        raise TypeError("it has no type hint")
+    check_default(parameter.default)
+    return of_type(hints[parameter.name])
+
+
+def _explained(schema: Any, explanation: str | None) -> Any:
+    if not explanation or not isinstance(schema, dict):
+        return schema
+    texts = dict.fromkeys([explanation, schema.get("description") or explanation])
+    return {**schema, "description": " ".join(texts)}
+
+
+def _without_partial(fn: Any) -> Any:
+    return getattr(fn, "func", fn)
+
+
+def _function(plain: Any) -> Any:
+    return plain if inspect.isroutine(plain) else type(plain).__call__
+
+
+def _annotations(plain: Any) -> dict[str, Any]:
+    """Those of the parameters alone: the return type need not exist at run time."""
+    annotations = getattr(_function(plain), "__annotations__", {})
+    return {name: hint for name, hint in annotations.items() if name != "return"}
+
+
+def _hints(plain: Any) -> dict[str, Any]:
     def holder() -> None: ...
 
-    holder.__annotations__ = {k: v for k, v in fn.__annotations__.items() if k != "return"}
+    holder.__annotations__ = _annotations(plain)
+    names = getattr(inspect.unwrap(_function(plain)), "__globals__", {})
     try:
-        return get_type_hints(holder, inspect.unwrap(fn).__globals__, include_extras=True)
+        return get_type_hints(holder, names, include_extras=True)
     except NameError as error:
         raise TypeError(f"{error}. Define or import it at the top of the module") from None

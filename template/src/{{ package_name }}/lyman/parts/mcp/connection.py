@@ -1,20 +1,20 @@
 """One MCP server's connection: opened on first use, and again if it is lost.
 
-It lives on the loop of the async tools, whose end at exit stops the server's process.
+It lives on lyman's own event loop, whose end at exit stops the server's process.
 """
 
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from logging import NullHandler, getLogger
-from os.path import basename
 from threading import Lock
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from ...codec import JSON
 from ...host import SetupError
+from ...model import is_local
 from ...tools import ToolError
+from .address import Address
 
 if TYPE_CHECKING:
     from mcp import Client, types
@@ -25,18 +25,11 @@ MAX_PAGES = 1000
 # Or Python prints a traceback for each stray line that a server writes, such as a banner.
 getLogger("mcp").addHandler(NullHandler())
 
-Pairs = tuple[tuple[str, str], ...]
-
 
 class Connection:
-    def __init__(self, words: tuple[str, ...], env: Pairs, headers: Pairs, timeout: float) -> None:
-        if not words:
-            raise SetupError("mcp_tools needs a URL or a command.")
-        self._words, self._env, self._headers, self._timeout = words, env, headers, timeout
-        self._is_url = words[0].lower().startswith(("http://", "https://"))
-        # No more than this is ever quoted, as a query or an argument may be a secret.
-        host = urlsplit(words[0]).netloc.rpartition("@")[2]
-        self.label = f"at {host}" if self._is_url else repr(basename(words[0]))
+    def __init__(self, address: Address, timeout: float | None) -> None:
+        self.address = address
+        self._seconds_to_start = None if timeout is None else max(timeout, 30)
         self._lock = Lock()
         self._open: tuple[Future[None], Client] | None = None
         self._tools: list[types.Tool] = []
@@ -47,13 +40,17 @@ class Connection:
         return self._tools
 
     async def call(self, name: str, arguments: JSON) -> "types.CallToolResult":
+        import asyncio
+
         from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
         from ...tools.portal import in_thread
 
         try:
             client = await in_thread(self._client)
-            return await client.call_tool(name, arguments)
+            # Under `ask_async` this runs on the caller's loop, which is not the connection's.
+            calling = client.call_tool(name, arguments)
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(calling, self._loop))
         except (ConnectionClosedError, SessionNotFoundError) as error:
             if (lost := self._open) and lost[1] is client:
                 self._open = None
@@ -83,9 +80,10 @@ class Connection:
 
         from mcp import Client
 
+        self._loop = asyncio.get_running_loop()
         # Output schemas go unchecked: the tool has run, and the model can read any result.
         client = Client(self._transport(), middleware=[_type_schemas], validate_tool_results=False)
-        async with asyncio.timeout(max(self._timeout, 30)) as starting, client:
+        async with asyncio.timeout(self._seconds_to_start) as starting, client:
             self._tools = await _all_pages(client)
             starting.reschedule(None)
             task_status.started(client)
@@ -93,20 +91,20 @@ class Connection:
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
-        from httpx2 import AsyncClient, Timeout
+        from httpx2 import AsyncClient, AsyncHTTPTransport, Timeout
         from mcp.client.stdio import StdioServerParameters, stdio_client
         from mcp.client.streamable_http import streamable_http_client
 
-        first, *rest = self._words
-        if self._is_url:
+        first, *rest = self.address.words
+        if self.address.is_url:
             timeout = Timeout(30, read=None)  # a call has its tool's timeout
-            async with (
-                AsyncClient(headers=self._headers, timeout=timeout) as http,
-                streamable_http_client(first, http_client=http) as streams,
-            ):
+            # A client that is given a transport uses no proxy from the environment.
+            direct = AsyncHTTPTransport() if is_local(first) else None
+            http = AsyncClient(headers=self.address.headers, timeout=timeout, transport=direct)
+            async with http, streamable_http_client(first, http_client=http) as streams:
                 yield streams
         else:  # the SDK passes on only `env` and a few variables such as PATH, and so no API key
-            command = StdioServerParameters(command=first, args=rest, env=dict(self._env))
+            command = StdioServerParameters(command=first, args=rest, env=dict(self.address.env))
             async with stdio_client(command) as streams:
                 yield streams
 
@@ -114,9 +112,9 @@ class Connection:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         why = "it did not answer in time" if isinstance(error, TimeoutError) else str(error)
-        advice = "its URL and headers" if self._is_url else "that its command runs by itself"
+        advice = "its URL and headers" if self.address.is_url else "that its command runs by itself"
         return (
-            f"The MCP server {self.label} gave no tools: {why.rstrip('.') or repr(error)}. "
+            f"The MCP server {self.address.label} gave no tools: {why.rstrip('.') or repr(error)}. "
             f"Check {advice}."
         )
 

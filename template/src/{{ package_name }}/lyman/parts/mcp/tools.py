@@ -4,18 +4,19 @@ Nothing is started, and the SDK is not imported, until the first request needs t
 """
 
 import re
-import shlex
 from collections.abc import Awaitable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
-from ...codec import JSON, to_text
-from ...codec.shapes import Shape
+from ...codec import JSON, decode, to_text
+from ...codec.shapes import Shape, of_schema
 from ...host import SetupError
 from ...runner import Splice
 from ...tools import Tool, ToolError, toolbox
+from ...tools.definition import is_duration
 from ..layers import more_tools
+from .address import address_of
 from .connection import Connection
 
 if TYPE_CHECKING:
@@ -33,31 +34,30 @@ def mcp_tools(
     prefix: str = "",
     env: Mapping[str, str] | None = None,
     headers: Mapping[str, str] | None = None,
-    timeout: float = 120.0,
+    timeout: float | None = 120.0,
 ) -> Splice:
     """`server` is a URL, or a command. `allow` names the tools to offer, by default all.
 
-    `confirm` says which need approval: names, True, False, or by default all those that the
-    server does not mark as read-only.
+    A tool needs approval unless the server marks it as read-only. `confirm` names more that do,
+    or is True for all or False for none.
     """
-    words = shlex.split(server) if isinstance(server, str) else map(str, server)
-    pairs = [tuple((given or {}).items()) for given in (env, headers)]
-    connection = _connection(tuple(words), *pairs, timeout)
     if isinstance(allow, str) or isinstance(confirm, str):
         raise SetupError('mcp_tools takes lists of names, such as allow=["read_file"].')
+    if timeout is not None and not is_duration(timeout):
+        raise SetupError("The timeout of mcp_tools must be seconds above 0, or None for no limit.")
+    connection = _connection(address_of(server, env or {}, headers or {}), timeout)
 
     def as_tool(listed: "types.Tool") -> Tool:
         def call(**arguments: Any) -> Awaitable[str]:
             return _result(connection, listed.name, arguments)
 
         read_only = bool(listed.annotations and listed.annotations.read_only_hint)
-        asks = not read_only if confirm is None else confirm
         return _RemoteTool(
             call,
             name=re.sub(r"[^\w.-]", "_", prefix + listed.name, flags=re.ASCII)[:128],
             description=listed.description or listed.title or listed.name,
             parameters=listed.input_schema,
-            confirm=asks if isinstance(asks, bool) else listed.name in asks,
+            confirm=_needs_approval(listed.name, read_only, confirm),
             alone=not read_only,
             timeout=timeout,
         )
@@ -68,13 +68,20 @@ def mcp_tools(
         named = [*(allow or ()), *(confirm if isinstance(confirm, Collection) else ())]
         if unknown := [name for name in named if name not in listed]:
             raise SetupError(
-                f"The MCP server {connection.label} has no tool called {unknown[0]!r}. Correct "
-                f"`allow` or `confirm`. It has: {', '.join(listed) or 'none'}."
+                f"The MCP server {connection.address.label} has no tool called {unknown[0]!r}. "
+                f"Correct `allow` or `confirm`. It has: {', '.join(listed) or 'none'}."
             )
         return toolbox(as_tool(t) for name, t in listed.items() if allow is None or name in allow)
 
-    doc = f"Offers the tools of the MCP server {connection.label}: {', '.join(allow or ['all'])}."
+    offered = ", ".join(allow or ["all"])
+    doc = f"Offers the tools of the MCP server {connection.address.label}: {offered}."
     return more_tools(f"mcp_{prefix.strip('_.-') or 'tools'}", doc, tools, "connects")
+
+
+def _needs_approval(name: str, read_only: bool, confirm: Collection[str] | bool | None) -> bool:
+    if isinstance(confirm, bool):
+        return confirm
+    return not read_only or name in (confirm or ())
 
 
 class _RemoteTool(Tool):
@@ -83,10 +90,9 @@ class _RemoteTool(Tool):
     @cached_property
     def shape(self) -> Shape:
         schema = self._parameters or {}
-        if not schema.keys() & {"anyOf", "oneOf", "allOf"}:  # chat templates want a plain object
-            with suppress(Exception):
-                return Shape.of_schema(schema)
-        return Shape(_outline(schema), lambda arguments: arguments)
+        with suppress(TypeError):
+            return of_schema(schema)
+        return Shape(_outline(schema), dict, typed=False)
 
 
 def _outline(schema: JSON) -> JSON:
@@ -97,8 +103,8 @@ def _outline(schema: JSON) -> JSON:
     properties: JSON = {}
     for name, field in fields.items() if isinstance(fields, dict) else ():
         try:
-            properties[name] = Shape.of_schema({**definitions, **field}).exact
-        except Exception:
+            properties[name] = of_schema({**definitions, **field}).exact
+        except TypeError:
             properties[name] = {"description": f"JSON that fits {to_text(field)}{terms}"}
     needed = [name for name in properties if isinstance(required, list) and name in required]
     outline: JSON = {"type": "object", "properties": properties, "required": needed}
@@ -107,12 +113,29 @@ def _outline(schema: JSON) -> JSON:
 
 async def _result(connection: Connection, name: str, arguments: JSON) -> str:
     result = await connection.call(name, arguments)
-    text = "\n".join(map(_text_of, result.content))
-    if not text and result.structured_content is not None:
-        text = to_text(result.structured_content)
+    texts = [text for text in map(_text_of, result.content) if text]
+    data = result.structured_content
+    if data is not None and not _already_said(data, texts):
+        texts.append(to_text(data))
+    text = "\n".join(texts)
     if result.is_error:
         raise ToolError(text or f"{name} failed, and its server did not say why.")
     return text
+
+
+def _already_said(data: Any, texts: list[str]) -> bool:
+    """Most servers give their data as text too. The Python SDK's wrap it in a `result`."""
+    values = list(map(_decoded, texts))
+    if isinstance(data, dict) and data.keys() == {"result"} and texts:
+        return data in values or data["result"] in (*texts, *values, texts, values)
+    return data in values
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return decode(text)
+    except ValueError:
+        return text
 
 
 def _text_of(block: Any) -> str:
