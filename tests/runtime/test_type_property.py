@@ -92,8 +92,10 @@ def a_dict(rng, depth, in_model):
     item = generate(rng, depth - 1, in_model)
 
     def allows(sent, got):
-        same_keys = type(got) is dict and type(sent) is dict and got.keys() == sent.keys()
-        return same_keys and all(item.allows(sent[key], got[key]) for key in got)
+        if type(got) is not dict or type(sent) is not dict:
+            return False
+        nothing_dropped = all(sent[key] is None or key in got for key in sent)
+        return nothing_dropped and all(item.allows(sent.get(key), got[key]) for key in got)
 
     return Kind(dict[str, item.hint], {"k": item.example}, allows)
 

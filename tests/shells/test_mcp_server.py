@@ -94,8 +94,8 @@ def send(process, method, **fields):
     )
 
 
-@pytest.mark.parametrize("ending", ["hang-up", "interrupt"])
-def test_stdout_holds_only_messages_and_the_end_stops_a_turn(ending, project, server):
+@pytest.mark.parametrize(("stop", "code"), [(None, 0), (signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_stdout_holds_only_messages_and_the_end_stops_a_turn(stop, code, project, server):
     project.append("tools.py", TOOLS)
     server.play(reply("", call("noisy")), reply("", call("slow")))
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
@@ -108,9 +108,9 @@ def test_stdout_holds_only_messages_and_the_end_stops_a_turn(ending, project, se
             send(process, "notifications/initialized")
             send(process, "tools/call", id=2, params={"name": "ask", "arguments": {"task": "go"}})
             wait_until((project.root / "started").exists)
-            if ending == "interrupt":
-                process.send_signal(signal.SIGINT)
-                process.wait(60)
+            if stop:
+                process.send_signal(stop)
+                process.wait(30)
             out, errors = process.communicate(timeout=60)
         finally:
             process.kill()
@@ -118,7 +118,7 @@ def test_stdout_holds_only_messages_and_the_end_stops_a_turn(ending, project, se
     assert all(json.loads(line)["jsonrpc"] for line in out.splitlines())
     assert "noise" in errors and "more" in errors and "Traceback" not in errors
     assert (project.root / "stopped").exists()
-    assert process.returncode == (130 if ending == "interrupt" else 0)
+    assert process.returncode == code
 
 
 @pytest.mark.live

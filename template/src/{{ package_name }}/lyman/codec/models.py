@@ -1,7 +1,9 @@
 """The shape of a type that pydantic enforces. pydantic is yours to install, if you use it."""
 
 import sys
+from collections.abc import Iterator
 from decimal import Decimal
+from math import isfinite
 from types import NoneType
 from typing import Any, get_args, get_origin
 
@@ -12,6 +14,8 @@ from .json import JSON, encode
 from .repair import misfit
 from .schemas import inline
 from .shapes import Shape
+
+_DROPPED = object()
 
 
 def by_pydantic(hint: Any) -> Shape:
@@ -34,11 +38,16 @@ def by_pydantic(hint: Any) -> Shape:
     names = {get_origin(cls) or cls: _names_by_key(cls) for cls in classes}
 
     def build(value: Any) -> Any:
-        built = adapter.validate_json(encode(value))  # as JSON, so that strict models take dates
-        if problem := misfit(value, schema):  # pydantic takes "NaN" or true for a number
+        document = encode(value)  # as JSON, so that strict models take dates
+        built = adapter.validate_json(document)
+        if has_choices and any(part is _DROPPED for _, part in _pairs(value, built, names)):
+            # A union has settled on a member that ignores some of the fields.
+            built = adapter.validate_json(document, extra="forbid")
+        if problem := misfit(value, schema):  # pydantic takes true or "NaN" for a number
             raise ValueError(problem)
-        if has_choices:
-            _check_nothing_dropped(value, built, names)
+        for sent, part in _pairs(value, built, names) if has_choices else ():
+            if isinstance(part, float) and not isfinite(part):
+                raise ValueError(f"Expected a finite number, got {sent}")
         return built
 
     return Shape(schema, build)
@@ -57,27 +66,27 @@ def _names_by_key(cls: Any) -> dict[str, str]:
     return {member.key: member.name for member in members_of(cls) or ()}
 
 
-def _check_nothing_dropped(value: Any, built: Any, names: dict[type, dict[str, str]]) -> None:
-    """If one member of a union refuses a field, pydantic may take another that ignores it."""
+def _pairs(value: Any, built: Any, names: dict[type, dict[str, str]]) -> Iterator[tuple[Any, Any]]:
+    """Each piece of the JSON, with what was built from it."""
     if getattr(built, "__pydantic_root_model__", False):
         built = built.root
+    yield value, built
     if isinstance(value, list) and isinstance(built, list | tuple):
         for each, part in zip(value, built, strict=False):
-            _check_nothing_dropped(each, part, names)
-    if not isinstance(value, dict):
-        return
-    if isinstance(built, dict):  # its keys may have become numbers or the like
-        same_keys = built.keys() <= value.keys()
-        parts = built if same_keys else dict(zip(value, built.values(), strict=False))
-    elif type(built) in names:
-        parts = {key: getattr(built, name, None) for key, name in names[type(built)].items()}
-        parts |= getattr(built, "model_extra", None) or {}
-    else:
-        return
-    if dropped := [f"`{key}`" for key in value if key not in parts]:
-        raise ValueError(f"{' or '.join(dropped)} is not valid, or not with these other fields")
-    for key, each in value.items():
-        _check_nothing_dropped(each, parts[key], names)
+            yield from _pairs(each, part, names)
+    elif isinstance(value, dict) and (isinstance(built, dict) or type(built) in names):
+        parts = _parts(value, built, names)
+        for key, each in value.items():
+            yield from _pairs(each, parts.get(key, _DROPPED), names)
+
+
+def _parts(value: JSON, built: Any, names: dict[type, dict[str, str]]) -> JSON:
+    if not isinstance(built, dict):
+        fields = {key: getattr(built, name, None) for key, name in names[type(built)].items()}
+        return fields | (getattr(built, "model_extra", None) or {})
+    if built.keys() <= value.keys():
+        return built
+    return dict(zip(value, built.values(), strict=False))  # its keys have become numbers or dates
 
 
 def _add_notes_to_fields(root: JSON, cls: Any) -> None:

@@ -3,8 +3,9 @@
 import asyncio
 import sys
 from argparse import ArgumentParser
+from collections.abc import AsyncIterator
 from contextlib import redirect_stdout
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 from mcp import types
 from mcp.server import Server
@@ -15,8 +16,9 @@ from ..codec import to_text
 from ..conversation import Conversation
 from ..runner import Runner
 from ..tools import Tool, ToolError, toolbox
+from ..tools.portal import in_thread
 from ..turn import result_of
-from .command import log_to_stderr
+from .command import log_to_stderr, take_stdin
 
 
 def parse_arguments(description: str | None) -> None:
@@ -57,9 +59,16 @@ def _server_for(tool: Tool) -> Server[Any]:
 
 
 async def _over_stdio(server: Server[Any]) -> None:
-    async with stdio_server() as (incoming, outgoing):  # it points descriptor 1 at stderr
+    lines: Any = _lines_of(take_stdin())
+    async with stdio_server(lines) as (incoming, outgoing):  # it points descriptor 1 at stderr
         with redirect_stdout(sys.stderr):  # or a print would wait in the buffer until it is back
             await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _lines_of(stdin: BinaryIO) -> AsyncIterator[str]:
+    """The SDK's own reader cannot be cancelled, so Ctrl-C would wait for another line."""
+    while line := await in_thread(stdin.readline):
+        yield line.decode(errors="replace")
 
 
 def _result(turn: Conversation) -> types.CallToolResult:
