@@ -131,10 +131,17 @@ _exclude:
     parts/cache.py
     parts/call_parser.py
     parts/check.py
+    parts/confidence.py
     parts/context/__init__.py
     parts/context/fitting.py
     parts/context/summary.py
     parts/context/tokens.py
+    parts/examples/__init__.py
+    parts/examples/embeddings.py
+    parts/examples/labelled.py
+    parts/examples/search.py
+    parts/examples/source.py
+    parts/examples/vote.py
     parts/fallback.py
     parts/layers.py
     parts/mcp/__init__.py

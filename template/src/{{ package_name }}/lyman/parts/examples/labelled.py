@@ -1,0 +1,145 @@
+"""Labelled rows as cases with answers, and the fields of those answers that are labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from ...bulk.labels import fields_of, read_labels
+from ...bulk.rows import Row
+from ...codec import JSON, to_text
+from ...codec.prose import value_in
+from ...codec.schemas import branches
+from ...host import SetupError
+from ...host.secrets import hidden, hide
+
+WHOLE = "label"  # an answer that is no object counts as one with this single field
+
+Choices = dict[str, list[Any]]
+
+
+class Case(NamedTuple):
+    key: str  # stays the same when rows are added or moved, so that a trace can name it
+    text: str
+    answer: JSON
+
+
+class Labelled:
+    """The rows as an agent with this `schema` would answer them. None is for plain text."""
+
+    def __init__(self, rows: Sequence[Row], schema: JSON | None) -> None:
+        self._schema = schema
+        self.is_plain = schema is None
+        self._is_object = bool(schema and fields_of(schema))
+        self.cases = self._cases_in(rows)
+        self.choices: Choices = {}  # each label's values, the commonest first
+        self._unseen: Choices = {}  # those that no row has
+        for field, values in self._fixed_values().items():
+            counts = Counter(self._values_of(field, [*self.cases.values()], values))
+            if counts:
+                self._unseen[field] = [value for value in values if value not in counts]
+                self.choices[field] = [value for value, _ in counts.most_common()]
+                self.choices[field] += self._unseen[field]
+        needed = {field for case in self.cases.values() for field in case.answer}
+        self.can_vote = needed.union((schema or {}).get("required", ())) <= self.choices.keys()
+
+    def as_text(self, answer: JSON) -> str:
+        """An answer as the model should write it."""
+        if self.is_plain:
+            return str(answer[WHOLE])
+        return to_text(answer if self._is_object else answer[WHOLE])
+
+    def read(self, reply: str) -> JSON | None:
+        """The answer that a reply gives, or None if it cannot be read."""
+        if self._schema is None:
+            return {WHOLE: reply.strip()}
+        try:
+            value = value_in(reply, self._schema)
+        except ValueError:
+            return None
+        if self._is_object:
+            return value if isinstance(value, dict) else None
+        return {WHOLE: value}
+
+    def as_examples(self, cases: list[Case]) -> str:
+        shown = [f"Input: {case.text}\nAnswer: {self.as_text(case.answer)}" for case in cases]
+        return "\n\n".join(["Examples of inputs like this one, with their right answers:", *shown])
+
+    def allowed_by(self, cases: list[Case]) -> Choices:
+        """The values that `cases` have. Examples say nothing against one that no row has."""
+        allowed = {}
+        for field, values in self.choices.items():
+            theirs = [*dict.fromkeys(self._values_of(field, cases, values))]
+            allowed[field] = theirs + self._unseen[field] if theirs else values
+        return allowed
+
+    def narrowed(self, allowed: Choices) -> JSON | None:
+        """The schema with only these values for each label."""
+        if not allowed:
+            return self._schema
+        schema = self._schema or {"type": "string"}
+        if not self._is_object:
+            return _held_to(schema, allowed[WHOLE])
+        fields = schema["properties"]
+        held = {name: _held_to(fields[name], values) for name, values in allowed.items()}
+        return {**schema, "properties": {**fields, **held}}
+
+    def _cases_in(self, rows: Sequence[Row]) -> dict[str, Case]:
+        """Where rows have the same input, the last one counts."""
+        cases = {}
+        for row, answer in zip(rows, self._answers_of(rows), strict=True):
+            if answer and not row.images:
+                text = hide(row.input)
+                key = blake2b(text.encode(), digest_size=6).hexdigest()
+                cases[key] = Case(key, text, hidden(answer))
+        if not cases:
+            names = fields_of(self._schema or {}) or ["expected"]
+            raise SetupError(
+                f"No row from {rows[0].place} on has both a text and its answer, so there is no "
+                f"example to show. Put the answers in columns called: {', '.join(names)}."
+            )
+        return cases
+
+    def _answers_of(self, rows: Sequence[Row]) -> list[JSON]:
+        if self._schema is None:
+            return [{WHOLE: row.label.strip()} if row.label else {} for row in rows]
+        if self._is_object:
+            return read_labels(rows, self._schema)
+        as_columns = [row._replace(fields={WHOLE: row.label or ""}, reference=()) for row in rows]
+        return read_labels(as_columns, {"properties": {WHOLE: self._schema}})
+
+    def _fixed_values(self) -> Choices:
+        """What each field allows, if that is a fixed set. Plain answers are one if they repeat."""
+        if self._schema is None:
+            counts = Counter(case.answer[WHOLE] for case in self.cases.values())
+            repeated = sum(count for count in counts.values() if count > 1)
+            return {WHOLE: [*counts]} if repeated >= len(self.cases) / 2 else {}
+        fields = self._schema.get("properties", {}) if self._is_object else {WHOLE: self._schema}
+        return {name: _listed(field) for name, field in fields.items()}
+
+    @staticmethod
+    def _values_of(field: str, cases: list[Case], known: list[Any]) -> list[Any]:
+        values, allowed = [case.answer.get(field, ...) for case in cases], set(known)
+        return [value for value in values if is_scalar(value) and value in allowed]
+
+
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, str | int | float | None)
+
+
+def _listed(field: Any) -> list[Any]:
+    """Every value that a field allows, or none if they cannot be listed."""
+    by_type: Choices = {"boolean": [True, False], "null": [None]}
+    values: list[Any] = []
+    for option in branches(field) if isinstance(field, dict) else []:
+        listed = [option["const"]] if "const" in option else option.get("enum")
+        listed = listed or by_type.get(option.get("type", ""))
+        if not listed or not all(map(is_scalar, listed)):
+            return []
+        values += listed
+    return [*dict.fromkeys(values)]
+
+
+def _held_to(field: JSON, values: list[Any]) -> JSON:
+    kept: JSON = {key: field[key] for key in ("type", "description") if key in field}
+    return {**kept, "enum": values}
