@@ -263,10 +263,7 @@ def test_a_text_or_a_batch_that_is_too_large_to_embed_is_cut_down(server, embedd
 
 def test_a_failing_embeddings_server_names_its_own_settings(server, embeddings, monkeypatch, waits):
     embeddings.refuse = lambda texts: 404
-    assert (
-        "refused by the test"
-        in ask(server, "x", examples("plain.csv")).error
-    )
+    assert "refused by the test" in ask(server, "x", examples("plain.csv")).error
     monkeypatch.setenv("LYMAN_EMBED_BASE_URL", f"http://127.0.0.1:{free_port()}/v1")
     turn = ask(server, "x", examples("plain.csv"))
     assert "set LYMAN_EMBED_BASE_URL" in turn.error and not server.requests
