@@ -171,10 +171,13 @@ _exclude:
     shells/__init__.py
     shells/batch/__init__.py
     shells/batch/answerers.py
+    shells/batch/formats.py
     shells/batch/items.py
+    shells/batch/maker.py
     shells/batch/restarts.py
     shells/batch/results.py
     shells/batch/run.py
+    shells/batch/source.py
     shells/celery/__init__.py
     shells/celery/app.py
     shells/celery/sending.py

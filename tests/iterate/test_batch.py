@@ -277,3 +277,56 @@ def test_a_row_holds_the_value_of_structured_output(project, server):
     write(project, numbered(1))
     project.run("batch", *ARGUMENTS)
     assert rows(project)[0]["value"] == {"n": 1}
+
+
+def test_sigterm_cancels_the_turns_and_waits_for_a_running_tool(project, server):
+    project.append(
+        "tools.py",
+        "import pathlib, time\n"
+        "@tool\ndef save() -> str:\n"
+        "    pathlib.Path('begun').touch()\n"
+        "    while not pathlib.Path('go').exists():\n        time.sleep(0.02)\n"
+        "    pathlib.Path('saved').touch()\n    return 'ok'\n"
+        "TOOLS.append(save)",
+    )
+    server.play(echo, reply("", call("save")))
+    write(project, numbered(5))
+    with project.start("batch", *ARGUMENTS, "--jobs", 1) as batch:
+        try:
+            wait_until((project.root / "begun").exists)
+            batch.terminate()
+            assert any("Waiting for save" in line for line in batch.stderr)
+        finally:
+            (project.root / "go").touch()
+    assert (batch.returncode, (project.root / "saved").exists()) == (143, True)
+    assert (answers(project), len(server.requests)) == ([(0, "ITEM 0")], 2)
+
+
+def test_the_outage_check_runs_no_worker_of_the_users_whatever_its_name(project, server):
+    splice_into(
+        project,
+        "lambda c: c.starting_with(relay_worker(note, name='chat_completion'))",
+        "def note(turn):\n    print(turn.messages[-1]['content'])\n    return turn",
+    )
+    server.default = error(400, "no such model")
+    write(project, numbered(50))
+    done = project.run("batch", *ARGUMENTS, "--jobs", 1)
+    assert "Stopped early, as the server is down" in done.stderr
+    assert done.stdout.splitlines() == list(numbered(5).values())
+
+
+def test_items_that_overfill_a_shared_window_together_are_all_answered(project, server):
+    slots = threading.Semaphore(2)
+
+    def shared(request):
+        if not slots.acquire(blocking=False):
+            return error(500, "Context size has been exceeded.")
+        time.sleep(0.1)
+        slots.release()
+        return echo(request)
+
+    server.default = shared
+    write(project, numbered(16))
+    assert project.run("batch", *ARGUMENTS, "--jobs", 8).returncode == 0
+    assert answers(project) == all_of(numbered(16))
+    assert len(server.requests) > 16

@@ -10,15 +10,11 @@ from my_agent.lyman.host import SetupError
 
 NUMBER, WHOLE, TEXT = {"type": "number"}, {"type": "integer"}, {"type": "string"}
 DATE, FLAG = {"type": "string", "format": "date"}, {"type": "boolean"}
-KIND = {"$ref": "#/$defs/Kind"}
+KIND = {"enum": ["card_fee", "cash"]}
 
 
 def schema_of(**fields):
-    return {
-        "type": "object",
-        "properties": fields,
-        "$defs": {"Kind": {"enum": ["card_fee", "cash"]}},
-    }
+    return {"type": "object", "properties": fields}
 
 
 @pytest.fixture
@@ -42,7 +38,7 @@ def labels(tmp_path):
             ";",
             [2.5, 1234.5, 1234, "unlabelled", -3],
         ),
-        (NUMBER, ["2.50", "1.234"], ";", [2.5, 1.234]),
+        (NUMBER, ["2.50", "1.234", "5-"], ";", [2.5, 1.234, -5]),
         (NUMBER, ["1.234", "1E+03"], ",", [1.234, 1000.0]),
         (NUMBER, ["$1,234.50", "(2.00)", "1,234", "12 EUR"], ",", [1234.5, -2.0, 1234, 12]),
         (NUMBER, ["1\u202f234,5 €", "\u22120,125", "1'000"], ";", [1234.5, -0.125, 1000]),

@@ -60,3 +60,16 @@ def test_batch_says_when_redis_cannot_be_used_and_keeps_the_password_to_itself(c
         assert done.returncode == 2
         assert done.stderr.startswith(f"error: Redis at 127.0.0.1:{cluster.port} cannot be used")
         assert PASSWORD not in done.stderr
+
+
+def test_rows_are_done_only_for_the_workers_agent_and_may_be_chats(cluster, project, server):
+    chat = [{"role": role, "content": role} for role in ("user", "assistant", "user", "assistant")]
+    (project.root / "chat.jsonl").write_text(json.dumps({"messages": chat}))
+    arguments = ("chat.jsonl", "--out", "out.jsonl")
+    server.default = "ok"
+    assert project.run("batch", *arguments).returncode == 0
+    cluster.start_workers(LYMAN_JOBS=1, LYMAN_TEMPERATURE=0.5)
+    done = project.run("batch", *arguments, **cluster.env)
+    assert (done.returncode, "changed: parameters." in done.stderr) == (2, True), done.stderr
+    assert project.run("batch", *arguments, "--redo", **cluster.env).returncode == 0
+    assert [request["messages"][1:] for request in server.requests] == [chat[:3]] * 2

@@ -107,10 +107,10 @@ def _settled(readings: Readings, known: str | None, advice: str) -> Any:
 
 
 def _numbers(text: str) -> Readings:
-    """By decimal mark. A currency is dropped, and brackets are an accountant's minus."""
+    """By decimal mark. A currency is dropped, and (5) and 5- are an accountant's -5."""
     text = "".join(char for char in text if unicodedata.category(char) != "Sc").strip()
     text = re.sub(r"^[A-Z]{3} ?| ?[A-Z]{3}$", "", text)
-    text = re.sub(r"^\( ?(.*?) ?\)$|^- (.*)$", r"-\1\2", text)
+    text = re.sub(r"^\( ?(.*?) ?\)$|^- (.*)$|^(.*)-$", r"-\1\2\3", text)
     readings: Readings = {}
     for mark, other in (".,", ",."):
         between = f"[{other} '\u2019]"

@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from ..codec import JSON, decode
+from ..codec.schemas import branches
 from ..host import SetupError
 from ..text import one_line
 from .cells import Ambiguous, Column
 from .rows import Row, as_text
 
-_KINDS = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _FORMATS = ("date", "date-time", "time", "decimal")
 # The order in which a union's kinds are tried, and what a message calls them.
 _WORDS = {
@@ -31,11 +31,16 @@ _WORDS = {
 
 def fields_of(schema: JSON) -> dict[str, JSON]:
     """The schema of each field of an object, or of each object of a union."""
-    fields: dict[str, list[Any]] = {}
-    for option in _options(schema, schema):
+    fields: dict[str, JSON] = {}
+    for option in _options(schema):
         for name, field in option.get("properties", {}).items():
-            fields.setdefault(name, []).append(field)
-    return {name: {"anyOf": each} for name, each in fields.items()}
+            fields[name] = {"anyOf": [fields[name], field]} if name in fields else field
+    return fields
+
+
+def is_amount(field: JSON) -> bool:
+    """Whether a field holds numbers, even if JSON has them as text, as it does a Decimal."""
+    return any(_kind(option) in ("number", "decimal") for option in _options(field))
 
 
 def label_columns(schema: JSON, names: Iterable[str]) -> dict[str, str]:
@@ -53,12 +58,12 @@ def read_labels(rows: Sequence[Row], schema: JSON) -> list[JSON]:
     columns = label_columns(schema, dict.fromkeys(name for row in rows for name in row.fields))
     labels = [_expected_fields(row, fields) for row in rows]
     for name, field in columns.items():
-        options = list(_options(fields[field], schema))
+        options = list(_options(fields[field]))
         cells = {at: row.fields[name] for at, row in enumerate(rows) if _has_label(row, name)}
         column = Column(cells.values(), semicolons=rows[0].separator == ";")
         for at, cell in cells.items():
             try:
-                labels[at][field] = _value(cell, options, column, schema)
+                labels[at][field] = _value(cell, options, column)
             except ValueError as error:
                 shown = one_line(as_text(cell), 60)
                 raise SetupError(
@@ -86,26 +91,13 @@ def _expected_fields(row: Row, fields: Iterable[str]) -> JSON:
     return {}
 
 
-def _options(schema: Any, root: JSON, followed: tuple[str, ...] = ()) -> Iterator[JSON]:
-    """The alternatives that a schema allows, each with at most one type."""
-    if not isinstance(schema, dict):
-        yield {}
-    elif (reference := schema.get("$ref")) and reference not in followed:
-        target = root
-        for key in reference.split("/")[1:]:
-            target = target.get(key, {})
-        yield from _options(target, root, (*followed, reference))
-    elif members := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
-        for member in members:
-            yield from _options(member, root, followed)
-    elif "enum" in schema or "const" in schema:
-        for value in schema.get("enum") or [schema.get("const")]:
-            yield {"type": _KINDS.get(type(value)), "const": value}
-    elif isinstance(schema.get("type"), list):
-        for kind in schema["type"]:
-            yield {**schema, "type": kind}
-    else:
-        yield schema
+def _options(schema: Any) -> Iterator[JSON]:
+    """The alternatives that a schema allows, each with one type or one value."""
+    for branch in branches(schema) if isinstance(schema, dict) else [{}]:
+        if "enum" in branch:
+            yield from ({**branch, "const": value} for value in branch["enum"])
+        else:
+            yield branch
 
 
 def _kind(option: JSON) -> str:
@@ -113,7 +105,7 @@ def _kind(option: JSON) -> str:
     return str(option["format"] if kind == "string" and option.get("format") in _FORMATS else kind)
 
 
-def _value(cell: Any, options: list[JSON], column: Column, root: JSON) -> Any:
+def _value(cell: Any, options: list[JSON], column: Column) -> Any:
     if isinstance(cell, tuple) and not any(_kind(option) == "array" for option in options):
         raise ValueError("comes from several columns of that name. Rename all but one.")
     if cell is None or (cell == "null" and any(_kind(option) == "null" for option in options)):
@@ -124,7 +116,7 @@ def _value(cell: Any, options: list[JSON], column: Column, root: JSON) -> Any:
     for kind in _WORDS:
         for option in (option for option in options if _kind(option) == kind):
             try:
-                return _read(cell, option, column, root)
+                return _read(cell, option, column)
             except Ambiguous:
                 raise
             except ValueError:
@@ -135,12 +127,12 @@ def _value(cell: Any, options: list[JSON], column: Column, root: JSON) -> Any:
     raise ValueError(f"is not {', or '.join(dict.fromkeys(allowed))}. Mend it, or leave it blank.")
 
 
-def _read(cell: Any, option: JSON, column: Column, root: JSON) -> Any:
+def _read(cell: Any, option: JSON, column: Column) -> Any:
     """Raises ValueError if the cell is no value of this one option."""
     kind = _kind(option)
     if kind == "array":
-        items = list(_options(option.get("items"), root))
-        return [_value(each, items, column, root) for each in _members(cell)]
+        items = list(_options(option.get("items")))
+        return [_value(each, items, column) for each in _members(cell)]
     if kind == "object":
         value = decode(cell) if isinstance(cell, str) else cell
         if not isinstance(value, dict):

@@ -2,15 +2,16 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from functools import partial
 from typing import TypeVar
 from uuid import uuid4
 
 from ..conversation import Conversation
-from ..model import chat_completion
-from ..pipeline import source_worker
-from ..runner import Agent
-from ..scope import describe
+from ..model import Model, chat_completion
+from ..pipeline import relay_worker, source_worker
+from ..roles import MODEL_CALL
+from ..runner import Agent, Circuit, Runner
+from ..turn import is_unfinished
 
 T = TypeVar("T")
 
@@ -34,21 +35,34 @@ class Outage:
             self._errors = 0
             if not self._agent:
                 self.reason = f"Stopped early, after {STREAK} errors in a row. {error}"
-            elif why := _probe(self._agent):
+            elif why := _why_down(self._agent):
                 self.reason = f"Stopped early, as the server is down. {why}"
 
     def until_down(self, items: Iterable[T]) -> Iterator[T]:
-        return takewhile(lambda _: not self.reason, items)
+        for item in items:
+            if self.reason:
+                return
+            yield item
 
 
-def _probe(agent: Agent) -> str | None:
-    """Through the agent's own model gang, which may fall back. The id gets it past a cache."""
-    stages = {stage.name: stage for _, stage in agent.circuit(deque(), agent.model).walk()}
-    gang = stages.get("chat_completion") or chat_completion(agent.model)
-    question = Conversation().with_data(event_id=(name := str(uuid4())))
+def _why_down(agent: Agent) -> str | None:
+    """The id in the question gets it past a cache."""
+    name = str(uuid4())
+    question = Conversation().with_data(event_id=name)
     question = question.with_user_message(f"Reply with the word OK. ({name})")
-    try:
-        turn: Conversation = (source_worker([question]) | gang).without("live").shift()
-    except Exception as error:
-        return describe(error)
+    turn = Runner(Agent(partial(_model_call_alone, agent), agent.model)).run(question)
     return turn.error if turn.outcome == "error" else None
+
+
+def _model_call_alone(agent: Agent, rounds: deque[Conversation], model: Model) -> Circuit:
+    """The agent's way of asking the model, which may fall back, without its tools and workers."""
+    stages = agent.circuit(deque(), model).walk()
+    by_depth = {path.count("/"): stage for path, stage in stages if stage.role is MODEL_CALL}
+    call = by_depth[min(by_depth)] if by_depth else chat_completion(model)  # not a specialist's
+    end = relay_worker(_finish, when=is_unfinished)
+    circuit: Circuit = source_worker(rounds) | call | end
+    return circuit.without("live")
+
+
+def _finish(conversation: Conversation) -> Conversation:
+    return conversation.finish()

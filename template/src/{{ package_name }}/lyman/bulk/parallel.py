@@ -1,56 +1,83 @@
 """Works on many items at once, without reading ahead of the work."""
 
-from collections.abc import Callable, Iterable, Iterator
-from queue import SimpleQueue
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import TypeVar
+from typing import Generic, TypeVar
+
+from ..scope import Cancellation, running_cancellation
 
 A = TypeVar("A")
 B = TypeVar("B")
 
 MAX_JOBS = 512
+_GLANCE = 0.2  # seconds. On Windows, Ctrl-C does not end a wait that has no limit.
 
 
-def in_parallel(work: Callable[[A], B], items: Iterable[A], jobs: int) -> Iterator[tuple[A, B]]:
+def in_parallel(
+    work: Callable[[A], B], items: Iterable[A], jobs: int
+) -> Generator[tuple[A, B], None, None]:
     """Each item with its result, as they finish. If `work` raises, no further item starts.
 
-    The threads are daemons: an executor's would make Ctrl-C wait for the model.
+    Ctrl-C, or closing this generator, cancels the turns that `work` has under way.
     """
-    waiting: SimpleQueue[tuple[A] | None] = SimpleQueue()
-    finished: SimpleQueue[tuple[A, B] | BaseException] = SimpleQueue()
-    failures: list[BaseException] = []
-    threads = busy = 0
+    crew = _Crew(work)
+    try:
+        for item in items:
+            crew.start(item)
+            if crew.busy == jobs:
+                yield from crew.collect()
+            if crew.failure:
+                break
+        while crew.busy:
+            yield from crew.collect()
+        if crew.failure:
+            raise crew.failure
+    finally:
+        crew.dismiss()
 
-    def serve() -> None:
-        while job := waiting.get():
-            try:
-                finished.put((job[0], work(job[0])))
-            except BaseException as error:
-                finished.put(error)
 
-    def collect() -> Iterator[tuple[A, B]]:
-        nonlocal busy
-        busy -= 1
-        if isinstance(result := finished.get(), BaseException):
-            failures.append(result)
+class _Crew(Generic[A, B]):
+    """Its threads are daemons: an executor's would make Ctrl-C wait for the model."""
+
+    def __init__(self, work: Callable[[A], B]) -> None:
+        self.busy = self._threads = 0
+        self.failure: BaseException | None = None  # the first that `work` raised
+        self._work = work
+        self._cancellation = Cancellation(running_cancellation.get())
+        self._waiting: SimpleQueue[tuple[A] | None] = SimpleQueue()
+        self._finished: SimpleQueue[tuple[A, B] | BaseException] = SimpleQueue()
+
+    def start(self, item: A) -> None:
+        if self.busy == self._threads:
+            Thread(target=self._serve, daemon=True).start()
+            self._threads += 1
+        self._waiting.put((item,))
+        self.busy += 1
+
+    def collect(self) -> Iterator[tuple[A, B]]:
+        """The next item to finish, unless its work raised."""
+        result = None
+        while result is None:
+            with suppress(Empty):
+                result = self._finished.get(timeout=_GLANCE)
+        self.busy -= 1
+        if isinstance(result, BaseException):
+            self.failure = self.failure or result
         else:
             yield result
 
-    try:
-        for item in items:
-            if busy == threads:
-                Thread(target=serve, daemon=True).start()
-                threads += 1
-            waiting.put((item,))
-            busy += 1
-            if busy == jobs:
-                yield from collect()
-            if failures:
-                break
-        while busy:
-            yield from collect()
-        if failures:
-            raise failures[0]
-    finally:
-        for _ in range(threads):
-            waiting.put(None)
+    def dismiss(self) -> None:
+        if self.busy:
+            self._cancellation.cancel()
+        for _ in range(self._threads):
+            self._waiting.put(None)
+
+    def _serve(self) -> None:
+        running_cancellation.set(self._cancellation)
+        while job := self._waiting.get():
+            try:
+                self._finished.put((job[0], self._work(job[0])))
+            except BaseException as error:
+                self._finished.put(error)

@@ -9,7 +9,6 @@ from typing import Self
 from ..text import one_line, say
 
 _BAR = 20  # characters
-_ERASE = "\r\x1b[K"
 
 
 class Progress:
@@ -37,7 +36,7 @@ class Progress:
     def tell(self, message: str) -> None:
         """Print a line above the bar."""
         if self._live:
-            sys.stderr.write(_ERASE)
+            self._overwrite("", end="\r")
         say(one_line(message, 400))
         if self._live:
             self._draw()
@@ -51,5 +50,16 @@ class Progress:
         if not self._live:
             return say(text)
         bar = ("█" * (_BAR * done // max(total, 1))).ljust(_BAR, "░")
-        width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-        print(_ERASE + f"{bar} {text}"[: width - 1], end=end, file=sys.stderr, flush=True)
+        self._overwrite(f"{bar} {text}", end)
+
+    def _overwrite(self, line: str, end: str) -> None:
+        """With spaces, which unlike an escape sequence work on every console."""
+        width = (_columns() or 80) - 1
+        print("\r" + line[:width].ljust(width), end=end, file=sys.stderr, flush=True)
+
+
+def _columns() -> int:
+    try:
+        return os.get_terminal_size(sys.stderr.fileno()).columns
+    except OSError:  # Windows takes NUL for a terminal
+        return 0

@@ -17,7 +17,7 @@ from .lines import has_stray_bytes, read_text, wrong_encoding
 from .sources import IMAGES, open_source, peek
 from .table import FILE, MESSAGES, Entry, Reading, column_name
 
-__all__ = ["Id", "Reading", "Row", "as_text", "column_name", "read_rows"]
+__all__ = ["Id", "Reading", "Row", "as_text", "begin_turn", "column_name", "read_rows"]
 
 Id = str | int | float
 
@@ -65,14 +65,18 @@ class Row(NamedTuple):
 
     def conversation(self, agent: Agent) -> Conversation:
         """A turn of `agent`, begun with this row."""
-        *history, question = self.messages()
-        prompt = agent.system_prompt
-        while history and history[0]["role"] == "system":
-            own = text_and_images(history.pop(0))[0]
-            prompt = own if own.startswith(prompt) else f"{prompt}\n\n{own}"
-        earlier = agent.replace(system_prompt=prompt).new_conversation().with_messages(*history)
-        turn = earlier.with_user_message(self.input)
-        return turn.replace(messages=[*turn.messages[:-1], question]) if self.images else turn
+        return begin_turn(agent, self.messages())
+
+
+def begin_turn(agent: Agent, messages: list[JSON]) -> Conversation:
+    """A system message among these is added to the agent's prompt, as many models take only one."""
+    *history, question = messages
+    prompt = agent.system_prompt
+    while history and history[0]["role"] == "system":
+        own = text_and_images(history.pop(0))[0]
+        prompt = own if own.startswith(prompt) else f"{prompt}\n\n{own}"
+    earlier = Conversation.start(prompt, agent.max_rounds).with_messages(*history)
+    return earlier.with_next_turn(question)
 
 
 def read_rows(

@@ -146,7 +146,9 @@ def _json_document(path: Path, lines: Iterable[str], reading: Reading) -> Iterat
 
 
 def _json_lines(lines: Iterable[str], reading: Reading) -> Iterator[Entry]:
-    return (_json_line(number, line, reading) for number, line in _filled(lines))
+    for number, line in _filled(lines):
+        if not line.startswith("```"):  # a code fence, as a model writes them
+            yield _json_line(number, line, reading)
 
 
 def _json_line(number: int, line: str, reading: Reading) -> Entry:

@@ -2,18 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from hashlib import blake2b
 from typing import IO, NamedTuple
 
-from ...bulk.rows import Id, Row
+from ...bulk.rows import Row
 from ...codec import decode, encode
+from .maker import digest
 
 
 class Item(NamedTuple):
-    id: Id
     event_id: str  # the same on every run, until the item's id or input changes
-    input: str
-    problem: str
+    row: Row
 
 
 class Items:
@@ -26,18 +24,16 @@ class Items:
         self._spool, self.count = spool, 0
         copies: Counter[str] = Counter()
         for row in rows:
-            # With no id an item is known by its text, so it keeps its answer when rows move.
-            event_id = _digest(str(row.id) if row.has_id else None, row.input, bool(row.problem))
-            if not row.has_id:
+            content = row.digest if row.history or row.images else row.input
+            event_id = digest(str(row.id) if row.has_id else None, content, bool(row.problem))
+            if not row.has_id:  # it is known by its text, so it keeps its answer when rows move
                 copies[event_id] += 1
-                event_id = _digest(event_id, copies[event_id])
-            spool.write(encode([row.id, event_id, row.input, row.problem]) + b"\n")
+                event_id = digest(event_id, copies[event_id])
+            spool.write(encode([event_id, row._replace(fields={}, reference=())]) + b"\n")
             self.count += 1
 
     def __iter__(self) -> Iterator[Item]:
         self._spool.seek(0)
-        return (Item(*decode(line)) for line in self._spool)
-
-
-def _digest(*parts: object) -> str:
-    return blake2b(encode(parts), digest_size=16).hexdigest()
+        for line in self._spool:
+            event_id, row = decode(line)
+            yield Item(event_id, Row(*row))

@@ -1,10 +1,11 @@
 """Holds a batch's requests while its model server restarts."""
 
 from threading import Lock
-from time import monotonic, sleep
+from time import monotonic
 
 from ...model import Exchange, Model, Send, is_down
-from ...runner import Circuit
+from ...roles import SEND
+from ...scope import Circuit, inherited, sleep
 from ...text import say
 
 PATIENCE = 20.0  # seconds
@@ -13,9 +14,10 @@ _up: dict[str, bool] = {}  # by URL: whether the server is worth waiting for
 _waiting = Lock()
 
 
+@inherited
 def outlast_restarts(circuit: Circuit) -> Circuit:
     """A splice. A server that is down from the start is not waited for."""
-    return circuit.wrap("send", await_restart, every=True)
+    return circuit.wrap(SEND, await_restart) if circuit.has(SEND) else circuit
 
 
 def await_restart(exchange: Exchange, send: Send) -> Exchange:

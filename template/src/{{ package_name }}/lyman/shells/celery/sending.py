@@ -21,7 +21,7 @@ from .app import BEATS, broker_url, has_workers, visibility_timeout
 KEEP_RESULT = 3600  # seconds
 
 
-def remote(handle: Any) -> Callable[[str, str], JSON]:
+def remote(handle: Any) -> Callable[[str | JSON, str], JSON]:
     """`answer(text, event_id)`, run by a worker. Threads may share it.
 
     Raises SetupError, now or later, if the broker or every worker is gone.
@@ -42,7 +42,7 @@ def remote(handle: Any) -> Callable[[str, str], JSON]:
                 raise SetupError(f"No worker is running on Redis at {broker}. {advice}")
             sleep(0.1)
 
-    def wait_for(text: str, event_id: str) -> Any:
+    def wait_for(text: str | JSON, event_id: str) -> Any:
         # Celery's backend is not thread-safe, but `app.backend` is a separate one in each thread.
         result = app.AsyncResult(str(uuid4()), backend=app.backend)
         while True:
@@ -56,7 +56,7 @@ def remote(handle: Any) -> Callable[[str, str], JSON]:
                 return value
             require_workers()
 
-    def answer(text: str, event_id: str) -> JSON:
+    def answer(text: str | JSON, event_id: str) -> JSON:
         try:
             value = wait_for(text, event_id)
         except (RedisError, OperationalError, exceptions.BackendError, RuntimeError) as error:

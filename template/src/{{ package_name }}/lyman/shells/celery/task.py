@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from logging import INFO, Logger
 from multiprocessing import get_context
 from random import random
@@ -50,8 +51,13 @@ def event_task(app: Any, make_runner: Callable[[], Runner]) -> Any:
     runner = cache(make_runner)
 
     def handle(task: Any, text: object, event_id: object = "") -> JSON:
+        run = partial(_try_event, task, runner(), event_id=str(event_id or task.request.id))
+        if isinstance(text, dict) and "lyman_batch" in text:
+            # Imported by name, as a project without the extra must still pass type checks.
+            batch = import_module("..batch.answerers", __package__)
+            return dict(batch.serve_item(runner(), text["lyman_batch"], run))
         try:
-            return _try_event(task, runner(), checked_input(text), str(event_id or task.request.id))
+            return run(checked_input(text))
         except Refused as refusal:
             return refusal.report()
 
@@ -86,7 +92,7 @@ def _most_tries() -> int:
     return number("LYMAN_TRIES", 6, least=1)
 
 
-def _try_event(task: Any, runner: Runner, text: str, event_id: str) -> JSON:
+def _try_event(task: Any, runner: Runner, event: str | Conversation, event_id: str) -> JSON:
     label, model, most = one_line(event_id), runner.agent.model, _most_tries()
     if 0 < task.request.retries < LONGEST_OUTAGE / PAUSE and is_down(model):
         log.warning("[%s] waiting: %s is down.", label, model.base_url)
@@ -95,7 +101,7 @@ def _try_event(task: Any, runner: Runner, text: str, event_id: str) -> JSON:
         why = "The worker died during the last one. Look for a tool that crashes on this event."
         turn = Conversation().finish("error", why)
     else:
-        turn = run_event(runner, text, event_id)
+        turn = run_event(runner, event, event_id)
         if turn.outcome != "error" or not turn.data.get("outage"):
             return result_of(turn)
         if tries < most:
