@@ -59,10 +59,14 @@ _exclude:
     cli/eval/__init__.py
     cli/eval/cases.py
     cli/eval/checks.py
+    cli/eval/fields.py
+    cli/eval/options.py
     cli/eval/report.py
+    cli/eval/stages.py
     cli/eval/statistics.py
     cli/eval/terminal.py
     cli/eval/trials.py
+    cli/eval/variants.py
     cli/ledger.py
     cli/list.py
     cli/live/__init__.py
@@ -75,6 +79,8 @@ _exclude:
     cli/pages/diagram_page.js
     cli/pages/eval.css
     cli/pages/eval.js
+    cli/pages/eval_cases.js
+    cli/pages/eval_plots.js
     cli/pages/page.css
     cli/pages/page.html
     cli/pages/page.js

@@ -1,6 +1,9 @@
 import json
+import signal
 
 import pytest
+from my_agent.lyman.trace.reader import Trace
+from support.planting import wait_until
 from support.server import call, error, reply
 
 
@@ -53,12 +56,13 @@ def test_two_prompts_are_scored_and_compared(project, server):
 
 
 def test_a_sample_compares_the_agents_own_prompt_with_a_file(project, server):
-    project.edit("agent.py", "You are a helpful assistant.", "1")
+    project.edit("agent.py", "You are a helpful assistant.", "0")
     server.default = yes_below_the_prompt
     write(project, *yes_cases(10))
-    report = evaluate(project, *prompts(project, b="3"), "--baseline", "--limit=4")
+    report = evaluate(project, *prompts(project, b="10"), "--baseline", "--limit=4")
     figures = [pick(each, "name", "prompt", "passed", "total") for each in report["variants"]]
-    assert figures == [("own prompt", None, 1, 4), ("b", "b", 3, 4)]
+    assert figures == [("own prompt", None, 0, 4), ("b", "b", 4, 4)]
+    assert [case["id"] for case in report["cases"]] != ["c0", "c1", "c2", "c3"]
 
 
 def test_a_json_check_names_the_keys_that_differ(project, server):
@@ -97,7 +101,7 @@ def test_errors_are_apart_from_wrong_answers_but_cannot_pass_a_build(project, se
     write(project, *yes_cases(4))
     [variant] = evaluate(project, "--fail-under=0.6", code=1)["variants"]
     assert pick(variant, "passed", "failed", "errors", "total") == (2, 1, 1, 4)
-    assert variant["pass_rate"] == pytest.approx(2 / 3)
+    assert variant["pass_rate"] == pytest.approx(2 / 4)
     assert variant["outcomes"] == {"answered": 2, "error": 1, "truncated": 1}
 
 
@@ -147,6 +151,7 @@ def test_a_scorer_sees_the_case_and_the_turn_and_its_prints_stay_out_of_the_json
         ("--cache=cases.jsonl", "is not a lyman cache file"),
         ("--json=cases.jsonl", "A report cannot go in cases.jsonl"),
         ("--html=cases.jsonl/r.html", "Cannot write"),
+        ("--agent=TYPO", "no Agent called 'TYPO'. Its agents are: AGENT."),
         ("--scorer=gone.py", "Cannot load the scorer"),
     ],
 )
@@ -169,9 +174,10 @@ def test_stock_parts_work_from_the_cache_and_a_fallback_is_owned_up_to(project, 
     )
     server.default = lambda request: error(400, "no") if request["model"] == "m" else '{"n": 1}'
     write(project, {"input": "count", "json": {"n": 1}})
-    evaluate(project, "--cache=c.sqlite")
+    [variant] = evaluate(project, "--cache=c.sqlite", code=1)["variants"]
+    assert pick(variant, "passed", "errors", "other_model") == (0, 1, 1)
     server.requests.clear()
-    [variant] = evaluate(project, "--cache=c.sqlite")["variants"]
+    [variant] = evaluate(project, "--cache=c.sqlite", "--agent=AGENT")["variants"]
     assert pick(variant, "passed", "other_model") == (1, 1)
     assert variant["cached"] >= 1
     assert {request["model"] for request in server.requests} == {"m"}
@@ -185,3 +191,59 @@ def test_a_key_that_the_model_quotes_reaches_no_report_and_no_cache(project, ser
     written = [file.read_bytes() for file in (project.root / "out").iterdir()]
     assert len(written) == 3 and "It is [API key]." in done.stdout
     assert not any(b"sk-0123456789" in data for data in written)
+
+
+def test_agents_are_compared_and_no_variable_wipes_out_their_difference(project, server):
+    project.append(
+        "agent.py", 'HOT = AGENT.replace(model=MODEL.replace(params={"temperature": 1}))'
+    )
+    (project.package / "trials.py").write_text(
+        "from .agent import AGENT\nBIG = AGENT.replace(model=AGENT.model.replace(name='big'))"
+    )
+    server.default = lambda body: "yes" if body["temperature"] else "no"
+    write(project, *yes_cases(1))
+    agents = ["--agent=trials:BIG", "--agent=HOT", "--baseline"]
+    done = project.lyman("eval", "cases.jsonl", *agents, "--json", LYMAN_TEMPERATURE=0)
+    assert [pick(v, "name", "model", "passed") for v in json.loads(done.stdout)["variants"]] == [
+        ("AGENT", "m", 0),
+        ("trials:BIG", "big", 0),
+        ("HOT", "m", 1),
+    ]
+    assert [body["model"] for body in server.requests] == ["m", "m", "big"]
+
+
+def test_the_trace_leads_from_a_case_to_its_turn(project, server):
+    server.play("yes", "no")
+    write(project, *yes_cases(2))
+    project.lyman("eval", "cases.jsonl", LYMAN_TRACE="run.jsonl")
+    notes = [turn.notes for turn in Trace(project.root / "run.jsonl").turns]
+    assert [pick(each, "case", "variant", "verdict", "why") for each in notes] == [
+        ("c0", "m", "passed", ""),
+        ("c1", "m", "failed", 'does not equal "yes"'),
+    ]
+
+
+def test_on_sigterm_a_tool_finishes_its_write_and_no_other_starts(project, server):
+    project.append(
+        "tools.py",
+        "import pathlib, time\n"
+        "@tool(alone=True)\n"
+        "def save() -> str:\n"
+        "    'Saves.'\n"
+        "    pathlib.Path('begun').touch()\n"
+        "    while not pathlib.Path('go').exists():\n"
+        "        time.sleep(0.02)\n"
+        "    with open('saved', 'a') as file:\n"
+        "        file.write('x')\n"
+        "    return 'saved'\n"
+        "TOOLS = [save]",
+    )
+    server.default = reply("", call("save"))
+    write(project, *yes_cases(3))
+    with project.start("lyman.cli", "eval", "cases.jsonl", "--run-tools") as process:
+        wait_until((project.root / "begun").exists)
+        process.send_signal(signal.SIGTERM)
+        assert any("save" in line for line in process.stderr)
+        (project.root / "go").touch()
+        assert process.wait(60) == 143
+    assert (project.root / "saved").read_text() == "x"

@@ -1,20 +1,26 @@
 import json
 
 import pytest
-from my_agent.lyman.cli.eval.cases import load_cases
+from my_agent.lyman.bulk.rows import read_rows
+from my_agent.lyman.cli.eval.cases import cases_of, sample
+from my_agent.lyman.cli.eval.fields import Fields
 from my_agent.lyman.conversation import Conversation
 from my_agent.lyman.host import SetupError
 
 
 @pytest.fixture
 def load(tmp_path):
-    def load(content):
+    def load(content, *schemas):
         table = isinstance(content, str)
         path = tmp_path / ("cases.csv" if table else "cases.jsonl")
         path.write_text(content if table else json.dumps({"input": "q", **content}), "utf-8")
-        return load_cases(path, "input", "id", None)
+        return cases_of(list(read_rows(path)), Fields(schemas))
 
     return load
+
+
+def faults(case, turn):
+    return str(case.judge(turn))
 
 
 def answered(answer, *called):
@@ -51,24 +57,24 @@ def answered(answer, *called):
 )
 def test_a_check_passes_the_right_answer_only(load, check, right, wrong):
     [case] = load(check)
-    assert case.faults(answered(right)) == ""
-    assert case.faults(answered(wrong))
+    assert faults(case, answered(right)) == ""
+    assert faults(case, answered(wrong))
 
 
 @pytest.mark.parametrize("cell", [["a", "b"], "b, a", "a;b", '["a", "b"]'])
 def test_tools_are_exactly_those_called_in_any_order(load, cell):
     [case] = load({"tools": cell})
-    assert case.faults(answered("ok", "b", "a", "b")) == ""
-    assert case.faults(answered("ok", "a")) == "called a instead of a, b"
-    assert case.faults(answered("ok", "a", "b", "c"))
+    assert faults(case, answered("ok", "b", "a", "b")) == ""
+    assert faults(case, answered("ok", "a")) == "called a instead of a, b"
+    assert faults(case, answered("ok", "a", "b", "c"))
 
 
 def test_in_a_table_a_blank_cell_is_no_check_and_columns_may_repeat(load):
     first, second = load("Input;Contains;Contains;Tools;Equals\nq;a;b;;\nq;;;[];\n")
-    assert first.faults(answered("ab", "any")) == ""
-    assert first.faults(answered("a")) == 'does not contain "b"'
-    assert second.faults(answered("x")) == ""
-    assert second.faults(answered("x", "a")) == "called a instead of no tool"
+    assert faults(first, answered("ab", "any")) == ""
+    assert faults(first, answered("a")) == 'does not contain "b"'
+    assert faults(second, answered("x")) == ""
+    assert faults(second, answered("x", "a")) == "called a instead of no tool"
 
 
 @pytest.mark.parametrize(
@@ -76,7 +82,7 @@ def test_in_a_table_a_blank_cell_is_no_check_and_columns_may_repeat(load):
     [
         ("input,regex,Contians\nq,a,b\n", "'contians' is not a check. Rename it to 'contains'"),
         ({"equals": "a", "tool": "b"}, "'tool' is not a check"),
-        ("input,expected\nq,a\n", "line 2: this case has no check"),
+        ("input,notes\nq,a\n", "line 2: this case has no check"),
         ("input,equals\nq,a\n\nq,\n", "line 4: this case has no check"),
         ({"contains": [], "regex": [""], "equals": None}, "no check"),
         ("input,regex\nq,a\nq,(\n", "line 3: 'regex' is not a regular expression"),
@@ -94,3 +100,88 @@ def test_a_case_that_could_not_be_judged_is_refused(load, content, message):
 def test_a_column_that_checks_nothing_is_mentioned(load, capsys):
     load("input,contains,expected\nq,a,b\n")
     assert "Not checked, as no check has that name: expected." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("status", ["denied", "failed", "timed_out", "not_run"])
+def test_a_tools_check_needs_a_call_that_ran(load, status):
+    [case] = load({"tools": ["a"]})
+    assert faults(case, answered("ok", "a").with_statuses({"0": status})).endswith(status)
+    assert faults(case, answered("ok", "a", "a").with_statuses({"0": status})) == ""
+
+
+def test_a_call_that_was_denied_still_breaks_a_ban(load):
+    [case] = load({"tools": []})
+    assert faults(case, answered("ok", "a").with_statuses({"0": "denied"}))
+
+
+def with_field(schema, name="f"):
+    return {"type": "object", "properties": {name: schema, "other": {"type": "string"}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "cell", "right", "wrong"),
+    [
+        ({"type": "number"}, "2,50", 2.5, 250),
+        ({"type": "string", "format": "decimal"}, "2,5", "2.50", "2.51"),
+        ({"anyOf": [{"type": "number"}, {"type": "string"}]}, "2,5", "2.50", "NaN"),
+        ({"type": "string"}, "1.10", " 1.10", "1.1"),
+        ({"type": "string"}, "caf\xe9", "cafe\u0301", "Caf\xe9"),
+        ({"type": "boolean"}, "TRUE", True, 1),
+        ({"type": "string", "format": "date"}, "31.03.2024", "2024-03-31", "2024-03-30"),
+        (
+            {"type": "string", "format": "date-time"},
+            "2024-03-31T12:00:00Z",
+            "2024-03-31T14:00:00+02:00",
+            "2024-03-31T12:00:00+02:00",
+        ),
+        ({"enum": ["in_stock", "gone"]}, "In stock", "in_stock", "gone"),
+        ({"type": "array", "items": {"type": "integer"}}, "1|2", [1, 2], [2, 1]),
+        ({"type": "array", "items": {"type": "integer"}, "uniqueItems": True}, "1|2", [2, 1], [1]),
+        ({"type": ["integer", "null"]}, "null", None, 0),
+    ],
+)
+def test_a_column_named_like_a_field_is_compared_by_its_type(load, schema, cell, right, wrong):
+    [case] = load(f"input;F;other\nq;{cell};\n", with_field(schema))
+    assert faults(case, answered(json.dumps({"f": right, "other": "any"}))) == ""
+    assert list(case.judge(answered(json.dumps({"f": wrong}))).fields) == ["f"]
+    assert faults(case, answered("{}")) == "lacks f"
+
+
+def test_a_field_that_is_named_like_a_check_is_a_field(load):
+    schema = {"type": "object", "properties": {"regex": {"type": "string"}, "tool": {}}}
+    [case] = load("input,regex,tool\nq,(,saw\n", schema)
+    assert faults(case, answered('{"regex": "(", "tool": "saw"}')) == ""
+
+
+def test_an_agent_is_held_to_the_fields_of_the_others(load):
+    [case] = load("input,a,b\nq,1,2\n", *(with_field({"type": "integer"}, name) for name in "ab"))
+    assert faults(case, answered('{"a": 1}')) == "lacks b"
+
+
+@pytest.mark.parametrize("schemas", [[], [with_field({"enum": ["bug", "billing"]}, "label")]])
+def test_a_label_column_serves_an_agent_that_answers_in_plain_text(load, schemas, capsys):
+    [case] = load("input,label\nq,bug\n", *schemas)
+    assert faults(case, answered("bug")) == ""
+    assert faults(case, answered("billing"))
+    assert not capsys.readouterr().err
+
+
+def test_a_chat_is_checked_against_its_last_answer_and_its_calls(load):
+    calls = [{"id": "1", "type": "function", "function": {"name": "a", "arguments": "{}"}}]
+    messages = [
+        {"role": "user", "content": "q"},
+        {"role": "assistant", "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "1", "content": "ok"},
+        {"role": "assistant", "content": "yes"},
+    ]
+    [case] = load({"input": None, "messages": messages})
+    assert faults(case, answered("yes", "a")) == ""
+    assert list(case.judge(answered("no")).checks) == ["equals", "tools"]
+
+
+def test_a_sample_is_spread_over_a_sorted_file_and_grows_without_changing(load):
+    cases = load("input,equals\n" + "".join(f"q{n},{n // 100}\n" for n in range(400)))
+    small, large = ([case.row.id for case in sample(cases, size)] for size in (40, 80))
+    assert {case.cells["equals"] for case in sample(cases, 40)} == set("0123")
+    assert (len(small), small) == (40, sorted(small))
+    assert set(small) < set(large)

@@ -1,7 +1,15 @@
+import itertools
 import random
 
 import pytest
-from my_agent.lyman.cli.eval.statistics import holm, percentile, sign_test, wilson_interval
+from my_agent.lyman.cli.eval import statistics
+from my_agent.lyman.cli.eval.statistics import (
+    holm,
+    percentile,
+    permutation_test,
+    sign_test,
+    wilson_interval,
+)
 
 
 # The four examples of Newcombe, Statistics in Medicine 17 (1998), and both ends of the scale.
@@ -35,6 +43,23 @@ def test_the_interval_matches_known_values(passed, cases, low, high):
 )
 def test_the_paired_test_matches_the_exact_binomial_test(better, worse, p):
     assert sign_test(better, worse) == pytest.approx(p, abs=1e-6)
+
+
+def test_the_permutation_test_matches_a_count_of_every_way_to_flip_the_changes():
+    rng = random.Random(2)
+    for _ in range(100):
+        changes = [rng.randint(-5, 5) for _ in range(rng.randint(0, 8))]
+        ways = list(itertools.product(*((change, -change) for change in changes)))
+        as_far = sum(abs(sum(way)) >= abs(sum(changes)) for way in ways)
+        assert permutation_test(changes) == pytest.approx(as_far / len(ways))
+
+
+def test_on_many_cases_the_normal_curve_agrees_with_the_exact_test(monkeypatch):
+    rng = random.Random(3)
+    changes = [rng.randint(-4, 5) for _ in range(150)]
+    exact = permutation_test(changes)
+    monkeypatch.setattr(statistics, "_EXACT_STEPS", 0)
+    assert permutation_test(changes) == pytest.approx(exact, abs=0.002)
 
 
 def test_holm_adjusts_in_order_and_never_past_one():

@@ -15,32 +15,31 @@ from ...text import one_line
 # Given an answered turn, says what is wrong with it, or nothing.
 Check = Callable[[Conversation], str]
 
-_NOT_JSON = object()
+NOT_JSON = object()
 
 
 def equals(cell: Any) -> Check:
-    wanted = _plain(as_text(_single(cell))).strip()
-    value = _json_in(wanted)
+    wanted = plain(as_text(_single(cell))).strip()
+    value = json_in(wanted)
 
     def check(turn: Conversation) -> str:
-        answer = _plain(turn.answer or "").strip()
+        answer = plain(turn.answer or "").strip()
         # Text stays text, as 1.10 is not 1.1, but the layout of an object is of no account.
         if answer == wanted or turn.value == wanted:
             return ""
-        if not isinstance(cell, str) or isinstance(value, dict | list):
-            got = _json_in(answer)
-            if got is not _NOT_JSON and not any([*_faults(got, value), *_faults(value, got)]):
-                return ""
+        is_json = not isinstance(cell, str) or isinstance(value, dict | list)
+        if is_json and _is_same(json_in(answer), value):
+            return ""
         return f"does not equal {_quoted(wanted)}"
 
     return check
 
 
 def contains(cell: Any) -> Check:
-    wanted = [_plain(text) for text in texts_in(cell)]
+    wanted = [plain(text) for text in texts_in(cell)]
 
     def check(turn: Conversation) -> str:
-        answer = _plain(turn.answer or "")
+        answer = plain(turn.answer or "")
         return "; ".join(f"does not contain {_quoted(w)}" for w in wanted if w not in answer)
 
     return check
@@ -70,9 +69,9 @@ def json(cell: Any) -> Check:
         raise ValueError(f"is not JSON ({error})") from None
 
     def check(turn: Conversation) -> str:
-        if (got := _json_in(normalize("NFC", turn.answer or ""))) is _NOT_JSON:
+        if (got := json_in(normalize("NFC", turn.answer or ""))) is NOT_JSON:
             return "is not JSON"
-        return "; ".join(_faults(got, wanted))
+        return "; ".join(differences(got, wanted))
 
     return check
 
@@ -83,9 +82,14 @@ def tools(cell: Any) -> Check:
         raise ValueError("is not a list of tools' names")
 
     def check(turn: Conversation) -> str:
-        called = set(tools_called(turn))
-        got, expected = (", ".join(sorted(names)) or "no tool" for names in (called, wanted))
-        return "" if called == wanted else f"called {got} instead of {expected}"
+        calls = turn.tool_calls
+        called = {call["name"] for call in calls}
+        if called != wanted:
+            got, expected = (", ".join(sorted(names)) or "no tool" for names in (called, wanted))
+            return f"called {got} instead of {expected}"
+        ran = {call["name"] for call in calls if call["status"] == "ran"}
+        spoilt = {call["name"]: call["status"] for call in calls if call["name"] not in ran}
+        return "; ".join(f"the call to {name} ended as {spoilt[name]}" for name in spoilt)
 
     return check
 
@@ -95,32 +99,31 @@ CHECKS: dict[str, Callable[[Any], Check]] = {
 }
 
 
-def tools_called(turn: Conversation) -> list[str]:
-    messages = turn.messages[turn.turn_start :]
-    return [call["function"]["name"] for each in messages for call in each.get("tool_calls", ())]
-
-
-def _faults(got: Any, wanted: Any, path: str = "") -> Iterator[str]:
+def differences(got: Any, wanted: Any, path: str = "") -> Iterator[str]:
     """Objects may have more keys, at any depth. Everything else must be the same."""
     if isinstance(wanted, dict) and isinstance(got, dict):
         for key, each in wanted.items():
             place = f"{path}.{key}" if path else key
-            yield from _faults(got[key], each, place) if key in got else [f"lacks {place}"]
+            yield from differences(got[key], each, place) if key in got else [f"lacks {place}"]
     elif isinstance(wanted, list) and isinstance(got, list) and len(got) == len(wanted):
         for at, each in enumerate(wanted):
-            yield from _faults(got[at], each, f"{path}[{at}]")
+            yield from differences(got[at], each, f"{path}[{at}]")
     elif got != wanted or isinstance(got, bool) != isinstance(wanted, bool):
         was, instead = (one_line(to_text(each), 80) for each in (got, wanted))
         yield f"{path} is {was}, not {instead}".lstrip()
 
 
-def _json_in(text: str) -> Any:
+def _is_same(got: Any, wanted: Any) -> bool:
+    return got is not NOT_JSON and not any([*differences(got, wanted), *differences(wanted, got)])
+
+
+def json_in(text: str) -> Any:
     with suppress(ValueError):
         return decode(unfenced(text))
-    return _NOT_JSON
+    return NOT_JSON
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Without the differences that nobody can see."""
     return _normal(text).replace("\xa0", " ")
 
@@ -138,7 +141,7 @@ def _single(cell: Any) -> Any:
 def texts_in(cell: Any) -> list[str]:
     """One text or several: a list, a cell that holds a JSON list of strings, or several columns."""
     if isinstance(cell, str) and cell.startswith("["):
-        listed = _json_in(cell)
+        listed = json_in(cell)
         if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
             cell = listed
     return [

@@ -1,9 +1,10 @@
 """The statistics. Their unit is always the case, as the repeats of a case are not independent."""
 
 from collections.abc import Sequence
-from math import ceil, sqrt
+from math import ceil, erfc, sqrt
 
 Z_95 = 1.959963984540054
+_EXACT_STEPS = 2_000_000  # of the exact test; with more, the normal curve is close enough
 
 
 def wilson_interval(rate: float, cases: int) -> tuple[float, float]:
@@ -25,6 +26,27 @@ def sign_test(better: int, worse: int) -> float:
         tail += ways
         ways = ways * (flips - count) // (count + 1)
     return min(1.0, 2 * tail / (1 << flips))
+
+
+def permutation_test(changes: Sequence[int]) -> float:
+    """The two-sided p-value for the sum of `changes`, each a case's gain or loss in passes.
+
+    It is the chance of a sum so far from zero if each change could as well have gone the other way.
+    """
+    sizes = [abs(change) for change in changes if change]
+    if len(set(sizes)) <= 1:
+        better = sum(change > 0 for change in changes)
+        return sign_test(better, len(sizes) - better)
+    distance = abs(sum(changes))
+    lesser_side = (sum(sizes) - distance) // 2
+    if len(sizes) * lesser_side > _EXACT_STEPS:
+        variance = sum(size**2 for size in sizes)
+        return erfc(max(0, distance - 1) / sqrt(2 * variance))
+    chances = [1.0] + [0.0] * lesser_side  # that the losses so far add up to 0, 1, 2 and so on
+    for size in sizes:
+        shifted = [0.0] * size + chances
+        chances = [(gain + loss) / 2 for gain, loss in zip(chances, shifted, strict=False)]
+    return min(1.0, 2 * sum(chances))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
