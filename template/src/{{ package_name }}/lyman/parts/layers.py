@@ -12,7 +12,7 @@ from ..runner import Circuit, Splice
 from ..tools import Call, Tool
 
 
-def layer(wrapper: Callable[[Exchange, Send], Exchange], order: int) -> Splice:
+def layer(wrapper: Callable[[Exchange, Send], Exchange], order: int, *tags: str) -> Splice:
     """Wraps the model call in `wrapper`. The lower its order, from 1 to 99, the further out it is.
 
     So the order in which parts are spliced in makes no difference.
@@ -26,7 +26,7 @@ def layer(wrapper: Callable[[Exchange, Send], Exchange], order: int) -> Splice:
             raise SpliceError(f"No stage has the role {RETRY.name!r}, which {name} goes around.")
         if any((stage.name, stage.order) == (name, order) for _, stage in circuit.walk()):
             raise SpliceError(f"{name} is spliced in twice. Keep one.")
-        return circuit.layer(wrapper, order)
+        return circuit.layer(wrapper, order, tags)
 
     return add_layer
 

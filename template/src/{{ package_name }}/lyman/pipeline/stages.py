@@ -160,14 +160,14 @@ class Spliceable:
         """Put `wrapper(item, run)` around a stage. It calls `run(item)` as often as it likes."""
         return self._splice(place, every, partial(_put_around, wrapper))
 
-    def layer(self, wrapper: Wrapper, order: int) -> Self:
+    def layer(self, wrapper: Wrapper, order: int, tags: Iterable[str] = ()) -> Self:
         """Wrap the outermost stages whose order is higher, so that a lower order is further out."""
         stages = []
         for stage in self.stages:
             if stage.order is not None and stage.order > order:
-                stage = Gang(stage, around=wrapper, order=order)
+                stage = Gang(stage, around=wrapper, order=order, tags=tags)
             elif _is_open(stage):
-                stage = stage.layer(wrapper, order)
+                stage = stage.layer(wrapper, order, tags)
             stages.append(stage)
         return self._with(tuple(stages))
 
@@ -193,8 +193,8 @@ class Spliceable:
         return [stage for _, stage in self.walk() if tag in stage.tags]
 
     def without(self, tag: str) -> Self:
-        """Take out each stage that has `tag`."""
-        return self._rebuilt(lambda path, stage: tag in stage.tags, _take_out)
+        """Take out each stage that has `tag`. Of a layer, the stages inside it stay."""
+        return self._rebuilt(lambda path, stage: tag in stage.tags, _peel_off)
 
     def unsealed(self) -> Self:
         """Let splices reach into the gangs that were sealed."""
@@ -286,6 +286,11 @@ def _put_around(wrapper: Wrapper, old: Stage[Any, Any], attached: Row) -> Row:
 
 def _take_out(old: Stage[Any, Any], attached: Row) -> Row:
     return attached
+
+
+def _peel_off(old: Stage[Any, Any], attached: Row) -> Row:
+    is_layer = old.kind == "wrap" and old.order is not None
+    return (*old.stages, *attached) if is_layer else attached
 
 
 def _put_instead(new: Stage[Any, Any], old: Stage[Any, Any], attached: Row) -> Row:
