@@ -4,10 +4,11 @@ The result may allow more than the original, against which a model's JSON is sti
 """
 
 import re
+from math import inf
 from typing import Any
 
 from .json import JSON, decode, encode, to_text
-from .schemas import branches, flattened, merged, nullable, with_children, without
+from .schemas import CLASS_OR_ESCAPE, branches, flattened, merged, nullable, with_children, without
 
 # Ollama strips these from a tool's parameters, so the description says them too.
 _LIMITS = {
@@ -35,7 +36,7 @@ _ANYTHING = {"description": "Any JSON value."}
 # them, as there they also match the quote that should end the string.
 _CLASS = r"\[(?!\^)[\w !#-/:-@^`{-~]+\]"
 _ATOM = rf"(?:{_CLASS}|[\w !#%&',/:;<=>@~-]|\))(?:[*+?]|\{{\d\d?(?:,\d?\d?)?\}})?"
-_SIMPLE_PATTERN = rf"\^(?:{_ATOM}|\((?:\?:)?|\|)+\$"
+_SIMPLE_PATTERN = rf"(?a)\^(?:{_ATOM}|\((?:\?:)?|\|)+\$"
 
 
 def for_tool(schema: JSON) -> JSON:
@@ -153,7 +154,7 @@ def _respelt(pattern: str) -> str:
         is_class = found[0].startswith("[")
         return text if is_class or text == found[0] else f"[{text}]"
 
-    return re.sub(r"\[(?:\\.|[^\]\\])*\]|\\.", respell, pattern)
+    return re.sub(CLASS_OR_ESCAPE, respell, pattern)
 
 
 def _is_enforceable(schema: JSON, keyword: str) -> bool:
@@ -162,7 +163,12 @@ def _is_enforceable(schema: JSON, keyword: str) -> bool:
     if keyword == "pattern":
         return bool(re.fullmatch(_SIMPLE_PATTERN, value)) and not _has_outer_choice(value)
     if keyword in _COUNTS:
-        return type(value) is int and value <= _MAX_COUNT
+        least, most = schema.get(f"min{keyword[3:]}", 0), schema.get(f"max{keyword[3:]}", inf)
+        # It never finishes the grammar for a minimum that is above the maximum.
+        return type(value) is int and value <= _MAX_COUNT and 0 <= least <= most
+    if keyword == "additionalProperties" and value is not False:
+        # To tell other names from the listed ones, it puts those in brackets with no escaping.
+        return all(re.fullmatch(r"(?a)[\w .$@-]*", name) for name in schema.get("properties", ()))
     if keyword in _BOUNDS and schema.get("type") == "integer":
         return isinstance(value, int | float) and abs(value) < 2**53 and value == int(value)
     if keyword in ("format", "description"):

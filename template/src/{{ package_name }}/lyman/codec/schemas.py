@@ -1,11 +1,14 @@
 """Reads JSON Schemas: their references, their alternatives and the spellings of each draft."""
 
+import re
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 from urllib.parse import unquote
 
 from .json import JSON
+
+CLASS_OR_ESCAPE = r"\[(?:\\.|[^\]\\])*\]|\\."  # in a `pattern`
 
 _TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _ONE_OR_MORE = (
@@ -82,11 +85,18 @@ def in_draft_7(schema: JSON) -> JSON:
     old = with_children(schema, in_draft_7)
     for annotation in ("$schema", "contentEncoding", "contentMediaType"):  # it acts on these
         old.pop(annotation, None)
+    if "pattern" in old:
+        old["pattern"] = re.sub(CLASS_OR_ESCAPE, _with_dollars_escaped, old["pattern"])
     if "prefixItems" in old:
         old |= {"items": old.pop("prefixItems"), "additionalItems": old.get("items", True)}
     if "dependentRequired" in old:
         old["dependencies"] = old.get("dependencies", {}) | old.pop("dependentRequired")
     return old
+
+
+def _with_dollars_escaped(found: re.Match[str]) -> str:
+    """The validator takes every bare `$` for the end of the text, even in a class."""
+    return re.sub(r"(?<!\\)\$", r"\\$", found[0])
 
 
 def merged(first: JSON, second: Any) -> JSON:
