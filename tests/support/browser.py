@@ -1,22 +1,71 @@
 """Opens a page's file in headless Chromium, offline. Import both fixtures into a test module."""
 
+import atexit
 import shutil
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+from .planting import wait_until
+
+FLAGS = [
+    *("--headless", "--no-sandbox", "--no-first-run", "--disable-dev-shm-usage", "--disable-gpu"),
+    *("--disable-quic", "--disable-background-networking", "--disable-component-update"),
+    *("--disable-sync", "--disable-extensions", "--host-resolver-rules=MAP * ~NOTFOUND"),
+    "--remote-debugging-port=0",
+]
 MARKUP = '</script><script>window.ran=1</script><img src=x onerror="window.ran=1"><!-- $style'
+
+LEFT_OF = """([selector, word]) => {
+  const texts = document.createTreeWalker(document.querySelector(selector), NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const at = texts.currentNode.data.indexOf(word), range = new Range();
+    if (at < 0) continue;
+    range.setStart(texts.currentNode, at);
+    range.setEnd(texts.currentNode, at + word.length);
+    return range.getBoundingClientRect().left;
+  }
+  throw new Error(`There is no ${word}.`);
+}"""
+
+
+def left_of(page, selector, word):
+    """Where on the screen the first `word` inside `selector` is drawn."""
+    return page.evaluate(LEFT_OF, [selector, word])
+
+
+def fits_the_window(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@cache
+def running_chromium():
+    """The address of the one browser that all test modules share."""
+    profile = Path(tempfile.mkdtemp(prefix="lyman-chromium-"))
+    command = ["chromium", *FLAGS, f"--user-data-dir={profile}", "about:blank"]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    @atexit.register
+    def stop():
+        process.terminate()
+        process.wait()
+        shutil.rmtree(profile, ignore_errors=True)
+
+    note = profile / "DevToolsActivePort"
+    port, path = wait_until(lambda: note.exists() and note.read_text().split(), 120)
+    return f"ws://127.0.0.1:{port}{path}"
 
 
 @pytest.fixture(scope="module")
 def chromium():
-    if not (path := shutil.which("chromium")):
+    if not shutil.which("chromium"):
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:  # its event loop must not outlive the module
-        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
-        yield browser
-        browser.close()
+        yield playwright.chromium.connect_over_cdp(running_chromium(), timeout=120_000)
 
 
 @pytest.fixture
@@ -29,8 +78,8 @@ def visit(chromium):
     page.on("console", lambda message: problems.append(message.text))
     page.on("request", lambda r: r.is_navigation_request() or problems.append(r.url))
 
-    def visit(path):
-        page.goto(path.as_uri())
+    def visit(path, fragment=""):
+        page.goto(path.as_uri() + fragment)
         return page
 
     yield visit
