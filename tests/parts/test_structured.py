@@ -12,7 +12,6 @@ from my_agent.lyman.parts.structured import (
     structure_of,
     structured_output,
     value_of,
-    without_schema_text,
 )
 from support.agents import agent_with, runner_with
 from support.parts import Display, splice_into, turn_of
@@ -274,6 +273,9 @@ def test_a_layer_can_narrow_the_schema_for_one_request(server):
 
 
 def test_the_schema_can_be_kept_out_of_the_prompt(server):
+    def without_schema_text(circuit):
+        return circuit.without("schema-text")
+
     server.play(GOOD)
     turn = runner_with(server.url, (), structured_output(Ticket), without_schema_text).ask("go")
     assert (turn.value, server.requests[0]["messages"]) == (VALUE, turn.messages[:1])

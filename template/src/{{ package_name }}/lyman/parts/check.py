@@ -64,7 +64,7 @@ def check_answer(check: Callable[[Conversation], str | None], *, repairs: int = 
             raise TypeError(f"{name} must return a complaint as text, or None if all is well.")
         return policy.send_back(conversation, complaint.rstrip(". ")) if complaint else conversation
 
-    stage = relay_worker(run_check, name=name, when=has_answer, tags=["checks-answer"])
+    stage = relay_worker(run_check, name=name, when=has_answer, attached=True)
     stage.doc = check.__doc__ or "Sends an answer back to the model if it has a complaint."
 
     def add_check(circuit: Circuit) -> Circuit:

@@ -13,8 +13,7 @@ from ..codec.typed import of_type
 from ..conversation import Conversation
 from ..host import SetupError
 from ..model import Exchange, Send
-from ..pipeline import Immutable, SpliceError, freeze, relay_worker
-from ..pipeline.stages import chain_of
+from ..pipeline import Immutable, freeze, relay_worker
 from ..roles import REPLY, REQUEST
 from ..runner import Agent, Circuit, Splice
 from .check import UNUSABLE, Repairs, announcing_repairs, checked_limit, sent_back
@@ -69,23 +68,15 @@ def structured_output(kind: Any, *, repairs: int = 2) -> Splice:
     structure = Structure(kind, repairs)
 
     def add_structure(circuit: Circuit) -> Circuit:
-        circuit = circuit.after(REQUEST, relay_worker(structure.want_structure))
+        circuit = circuit.after(REQUEST, relay_worker(structure.want_structure, attached=True))
         circuit = circuit.after(REPLY, relay_worker(structure.structured_output, when=is_answering))
         return circuit.splice(
             announcing_repairs,
-            layer(describe_structure, order=20),  # outside fit_context, which counts its text
-            layer(response_format, order=60),  # inside fallback, as each model may refuse it
+            layer(describe_structure, 20, "schema-text"),  # outside fit_context, which counts it
+            layer(response_format, 60),  # inside fallback, as each model may refuse it
         )
 
     return add_structure
-
-
-def without_schema_text(circuit: Circuit) -> Circuit:
-    """A splice that keeps the schema out of the prompt, for a model that was trained on it."""
-    for path, stage in circuit.walk():
-        if stage.fn is describe_structure:
-            return circuit.replace(f"/{path}", chain_of(stage.stages))
-    raise SpliceError("without_schema_text must come after structured_output.")
 
 
 def structure_of(agent: Agent | Circuit) -> Structure | None:
