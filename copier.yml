@@ -11,6 +11,9 @@ _exclude:
   - __pycache__
   - .*_cache
 
+_external_data:
+  planted_manifest: src/{{ package_name }}/lyman/cli/manifest.json
+
 _message_after_copy: "{% include 'extensions/after_copy.jinja' %}"
 _message_after_update: "{% include 'extensions/after_update.jinja' %}"
 
@@ -24,7 +27,7 @@ project_name:
 package_name:
   type: str
   help: What is its Python package called? This cannot change later.
-  default: "{% import 'extensions/text.jinja' as text %}{{ text.package(project_name) }}"
+  default: "{% import 'extensions/validators.jinja' as check with context %}{{ check.suggested_package() }}"
   ask: *first_time
   validator: "{% import 'extensions/validators.jinja' as check with context %}{{ check.package() }}"
 
@@ -52,13 +55,19 @@ model:
   ask: *first_time
   validator: "{% import 'extensions/validators.jinja' as check with context %}{{ check.model_name() }}"
 
+# Never asked. Unlike `when: false`, `ask: false` passes the value on to an update's last render.
+before:
+  type: json
+  ask: false
+  default: "{% include 'extensions/before.jinja' %}"
+
 extras:
   type: str
   help: What else do you want planted? `lyman add` can do it later, and unticking deletes nothing.
   multiselect: true
   choices: "{% include 'extensions/choices.jinja' %}"
   default: []
-  validator: "{% import 'extensions/validators.jinja' as check with context %}{{ check.release() }}"
+  validator: "{% import 'extensions/validators.jinja' as check with context %}{{ check.chosen() }}"
 
 # Not a question: the owned files that were there first, noted before anything is written.
 found:

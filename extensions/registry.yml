@@ -7,8 +7,10 @@
 # shared pieces that are planted with it.
 # Never remove an extra: Copier would reset the whole answer of everyone who had ticked it.
 
-needs: [anyio>=4, docstring-parser, fastjsonschema>=2.21, filelock, httpx>=0.28, msgspec>=0.21]
-dev_needs: [click>=8.2, copier>=9.19.1, mypy, packaging, pytest, pyyaml, ruff, types-pyyaml]
+needs: [anyio>=4, fastjsonschema>=2.21, filelock, httpx>=0.28, msgspec>=0.21]
+dev_needs: [click>=8.2, copier>=9.19.1, mypy, packaging, pathspec, pytest, pyyaml, ruff, types-pyyaml]
+# A plain turn runs without these, so doctor notes that one is missing, and does not fail.
+imported_on_use: [filelock, openpyxl]
 
 extras:
   repl:
@@ -18,7 +20,7 @@ extras:
   daemon:
     about: a server that answers one line over TCP
     paths: [daemon.py, lyman/shells/tcp.py]
-    uses: [serving]
+    uses: [server_network]
   script:
     about: one task in, one answer out
     paths: [script.py, lyman/shells/script.py]
@@ -26,16 +28,16 @@ extras:
     about: a file of items in, a file of results out, resumable
     paths: [batch.py, lyman/shells/batch]
     uses: [bulk]
-    needs: [ijson, openpyxl]
+    needs: [openpyxl]
   webhook:
     about: a server that answers events over HTTP
     paths: [webhook.py, lyman/shells/webhook.py, lyman/shells/webhook]
-    uses: [serving]
+    uses: [server_network]
     needs: [starlette, uvicorn]
   celery:
     about: workers on any number of machines
     paths: [worker.py, lyman/shells/celery]
-    uses: [events]
+    uses: [server_events]
     needs: ["celery[redis]>=5.7"]
   mcp:
     about: tools from MCP servers
@@ -76,7 +78,7 @@ extras:
       - lyman/cli/train
       - lyman/cli/train.py
     uses: [lab]
-    needs: [ijson, numpy, openpyxl]
+    needs: [numpy, openpyxl]
   claude_skill:
     about: the guidance in AGENTS.md as a Claude Code skill
     paths: [/.claude/skills/lyman/SKILL.md, /.claude]
@@ -85,9 +87,9 @@ extras:
 shared:
   bulk:
     paths: [lyman/bulk]
-    dev_needs: [ijson, openpyxl, types-openpyxl]
-  events:
+    dev_needs: [openpyxl, types-openpyxl]
+  server_events:
     paths: [lyman/shells/events.py]
-  serving:
+  server_network:
     paths: [lyman/shells/serving.py, lyman/shells/network.py]
-    uses: [events]
+    uses: [server_events]

@@ -49,7 +49,9 @@ def history(tmp_path_factory):
     shutil.rmtree(package / "lyman/folded")
     (package / "lyman/folded.py").write_text(TEXT)
     (managed / "ejected_gone.py").unlink()
-    for name in ("lyman/shells/script.py", "script.py"):
+    with (root / "extensions/moved.yml").open("a") as file:
+        file.write("sample/moved.py: [sample/arrived.py]\n")
+    for name in ("script.py", *(f"lyman/shells/{n}.py" for n in ("script", "tcp", "serving"))):
         with (package / name).open("a") as file:
             file.write("# from v2\n")
     replace(root / "extensions/registry.yml", "needs: [anyio>=4,", "needs: [idna>=1, anyio>=4,")

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.planting import GIT_IDENTITY, ROOT, plant
+from support.planting import GIT_IDENTITY, ROOT, git, plant
 
 
 def edit_answers(site, old, new):
@@ -29,15 +29,18 @@ def test_list_gives_each_role_and_state_without_the_template(site, history):
         "conversation": ("managed", "pristine"),
         "turn": ("managed", "modified"),
         "sample/deleted": ("managed", "missing"),
-        "model/transport": ("ejected", "ejected"),
+        "model/wire/transport": ("ejected", "ejected"),
         "settings": ("owned", "modified"),
         "pyproject.toml": ("owned", "pristine"),
         "claude_skill": ("owned", "pristine"),
         "daemon": ("owned", "available"),
         "mcp": ("managed", "available"),
     }.items() <= site.states().items()
-    table = site.ok("list")
+    table = site.ok("list", "--all")
     assert "forked at v1.0.0" in table and len(table.splitlines()) == len(site.states()) + 1
+    *rows, rest = site.ok("list").splitlines()[1:]
+    differing = {name for name, (_, state) in site.states().items() if state != "pristine"}
+    assert {row.split()[0] for row in rows} == differing and "--all" in rest
 
 
 def test_add_plants_an_extra_without_upgrading_and_updates_then_manage_it(site):
@@ -100,16 +103,71 @@ def test_diff_keeps_your_changes_and_upstreams_apart_even_after_updates(site):
     assert "(none)" in yours and '+    "idna>=1",' in theirs
 
 
-def test_update_deletes_only_unedited_leftovers_and_runs_doctor(site):
+def test_update_deletes_only_unedited_leftovers_and_fails_until_a_moved_edit_is_seen_to(site):
     site.append("lyman/sample/moved.py", "# mine")
     site.commit()
 
-    said = site.ok("update")
+    said = site.refused("update", code=1)
 
     assert "ok    circuit() completes a tool round" in said
+    assert "moved.py no longer runs: that code is now in src/my_agent/lyman/sample/arrived" in said
     assert not site.has("lyman/sample/dropped.py") and not site.has("lyman/folded/__init__.py")
     assert site.states()["sample/moved"] == ("retired", "modified")
     assert site.python("-c", "from my_agent.lyman.folded import line_1").returncode == 0
+    assert "+# mine" in site.ok("diff", "sample/moved")
+
+    (site.package / "lyman/sample/moved.py").unlink()
+    site.ok("doctor")
+
+
+def test_what_was_added_on_a_branch_gets_the_upgrade_that_it_missed(site):
+    (site.package / "lyman/sample/pristine.py").unlink()
+    site.commit()
+    git(site.root, "checkout", "-qb", "feature")
+    site.ok("add", "daemon", "sample/pristine")
+    site.edit("lyman/shells/serving.py", '"""', '# mine\n"""')
+    site.commit()
+    git(site.root, "checkout", "-q", "-")
+    site.ok("update", "--vcs-ref=v2.0.0")
+    site.commit()
+    git(site.root, "merge", "-q", "--no-edit", "feature")
+
+    assert site.states()["shells/tcp"] == ("managed", "outdated")
+    assert "tcp.py has missed an upgrade" in site.refused("doctor", code=1)
+    assert "daemon was added at v1.0.0" in site.update("v3.0.0")
+    site.commit()
+    site.ok("update")
+
+    states = site.states()
+    assert states["shells/tcp"] == states["sample/pristine"] == ("managed", "pristine")
+    assert site.read("lyman/shells/tcp.py").endswith("# from v2\n")
+    serving = site.read("lyman/shells/serving.py")
+    assert serving.startswith("# mine\n") and serving.endswith("# from v2\n")
+    assert not site.answers()["ledger"]["added"]
+
+
+def test_commands_that_start_together_plant_their_extra_once_and_need_no_git(site):
+    shutil.rmtree(site.root / ".git")
+    assert "eval" in site.ok("--help") and not site.has("lyman/cli/eval")
+    site.run("script", "what time is it?", LYMAN_TRACE="run.jsonl")
+
+    commands = [["eval", "--help"], ["view", "run.jsonl"], ["doctor", "--live"]]
+    running = [site.start("lyman.cli", *arguments) for arguments in commands]
+    said = [process.communicate(timeout=120) for process in running]
+
+    assert [process.returncode for process in running] == [0, 0, 0], said
+    assert sum("needs the extra lab" in stderr for _, stderr in said) == 1
+    assert not any("extra lab" in stdout for stdout, _ in said)
+    assert site.answers()["_commit"] == "v1.0.0" and "lab" in site.answers()["extras"]
+    assert site.states()["bulk/rows"] == ("managed", "pristine")
+
+
+def test_a_command_whose_extra_cannot_be_planted_says_why(site, history):
+    edit_answers(site, str(history), "/no/such/template")
+
+    said = site.refused("eval", "cases.jsonl")
+
+    assert "needs the extra lab" in said and "/no/such/template" in said
 
 
 def test_update_fails_on_a_conflict(site):
@@ -170,10 +228,10 @@ def test_wrong_names_get_the_next_step(site):
 
 
 def test_a_newer_ledger_is_refused_and_left_alone(site):
-    edit_answers(site, "format: 1", "format: 2")
+    edit_answers(site, "format: 2", "format: 3")
     site.commit()
 
-    assert "format 2" in site.refused("eject", "turn")
+    assert "format 3" in site.refused("eject", "turn")
     assert "newer" in site.copier("recopy", "--defaults", "--overwrite").stderr
     assert not site.status()
 
@@ -205,4 +263,4 @@ def test_the_example_in_the_manual_runs(site):
     subprocess.run(["sh", "-ec", script], cwd=site.root, env=site.env(**GIT_IDENTITY), check=True)
 
     assert site.answers()["_commit"] == "v4.0.0"
-    assert site.states()["model/transport"] == ("ejected", "ejected")
+    assert site.states()["model/wire/transport"] == ("ejected", "ejected")

@@ -63,7 +63,7 @@ def test_each_role_through_four_releases(site):
     assert said.count("sample/ejected.py") == 1
     assert "changed src/my_agent/lyman/sample/ejected.py, which you ejected at v1.0.0" in said
     assert "removed src/my_agent/lyman/sample/ejected_gone.py" in said
-    assert "removed or moved src/my_agent/lyman/sample/moved.py" in said
+    assert "lyman/sample/moved.py. Its code is now in lyman/sample/arrived.py" in said
     assert "newer src/my_agent/script.py" in said
     assert "Your own src/my_agent/own/arrived.py was kept" in said
     assert "uv add 'idna>=1'" in said

@@ -70,6 +70,7 @@ def test_the_users_own_choices_are_no_failure(site):
         ("agent.py", "del AGENT", "Cannot load AGENT"),
         ("../../.copier-answers.yml", "<<<<<<< HEAD\n: [", ".copier-answers.yml does not parse"),
         ("../../.copier-answers.yml", "ledger: 3", ".copier-answers.yml is damaged"),
+        ("lyman/cli/manifest.json", "}", "Cannot read src/my_agent/lyman/cli/manifest.json"),
         ("../../.copier-answers.yml", "model: other", "model was edited"),
     ],
 )
@@ -90,8 +91,7 @@ def test_a_circuit_that_lacks_a_stage_fails(site, stage):
 
 def test_missing_files_and_dependencies_are_named(site):
     (site.package / "lyman/turn.py").unlink()
-    answers = site.root / ".copier-answers.yml"
-    answers.write_text(answers.read_text().replace("- anyio>=4", "- anyio>=999\n  - not-installed"))
+    site.edit("lyman/cli/manifest.json", '"anyio>=4"', '"anyio>=999", "not-installed"')
 
     said = site.refused("doctor", code=1)
 
@@ -110,10 +110,9 @@ def test_a_missing_development_dependency_is_a_plain_message(site):
 
 def test_an_ejected_module_that_a_new_package_hides_is_named(site):
     site.ok("eject", "sample/ejected")
-    answers = site.root / ".copier-answers.yml"
-    answers.write_text(answers.read_text().replace("sample/clash.py", "sample/ejected/__init__.py"))
+    site.edit("lyman/cli/manifest.json", "sample/ejected.py", "sample/ejected/__init__.py")
 
-    assert "ejected.py is hidden by the new" in site.refused("doctor", code=1)
+    assert "ejected.py no longer runs: it is hidden by the new" in site.refused("doctor", code=1)
 
 
 @pytest.mark.parametrize("ignored", [False, True])

@@ -1,32 +1,63 @@
-"""The `lyman` development command. Each subcommand is the `command` of a module here.
+"""The `lyman` development command.
 
-A module is imported only when its command runs, so `doctor` works while the runtime is broken.
+A subcommand's module is imported only when it runs, so `doctor` works while the runtime is broken,
+and a subcommand that belongs to an extra can be planted on first use.
 """
 
 import sys
 from importlib import import_module
-from typing import Any
+from importlib.util import find_spec
+from io import TextIOWrapper
+from typing import Any, NamedTuple
 
 import click
 
 from .project import Refusal, hand_over, is_setup_error
 
+
+class Subcommand(NamedTuple):
+    about: str
+    module: str
+    function: str = "command"
+    extra: str | None = None
+
+
 COMMANDS = {
-    "list": "Show each artifact's role and state.",
-    "add": "Plant an extra, or restore a deleted file.",
-    "eject": "Take over a managed file.",
-    "diff": "Show your changes to a file, and upstream's.",
-    "update": "Upgrade the managed files, then run doctor.",
-    "doctor": "Check that the project is whole and its circuit works.",
-    "diagram": "Draw the circuit.",
-    "view": "Turn a trace into a web page.",
-    "replay": "Run today's circuit on a recorded trace.",
-    "eval": "Score and compare prompts and models on your cases.",
-    "tune": "Search for a better prompt on your cases.",
-    "export": "Write your cases and traces as training data.",
-    "train": "Fine-tune a model on your cases.",
-    "sessions": "List, show and delete saved sessions.",
+    "list": Subcommand("Show what differs from the template.", "artifacts", "list_command"),
+    "add": Subcommand("Plant an extra, or restore a deleted file.", "add"),
+    "eject": Subcommand("Take over a managed file.", "artifacts", "eject_command"),
+    "diff": Subcommand("Show your changes to a file, and upstream's.", "artifacts", "diff_command"),
+    "update": Subcommand("Upgrade the managed files, then run doctor.", "update"),
+    "doctor": Subcommand("Check that the project is whole and its circuit works.", "doctor"),
+    "diagram": Subcommand("Draw the circuit.", "diagram"),
+    "view": Subcommand("Turn a trace into a web page.", "view", extra="lab"),
+    "replay": Subcommand("Run today's circuit on a recorded trace.", "replay"),
+    "eval": Subcommand("Score and compare prompts and models on your cases.", "eval", extra="lab"),
+    "tune": Subcommand("Search for a better prompt on your cases.", "tune", extra="learn"),
+    "export": Subcommand("Write your cases and traces as training data.", "export", extra="learn"),
+    "train": Subcommand("Fine-tune a model on your cases.", "train", extra="learn"),
+    "sessions": Subcommand("List, show and delete saved sessions.", "sessions"),
 }
+
+
+def load(name: str, module: str, extra: str | None) -> Any:
+    """Imports a module here for `lyman NAME`, after planting its extra if the project lacks it."""
+    try:
+        if extra and not _is_planted(extra, module):
+            import_module(".add", __name__).plant_on_first_use(extra, f"lyman {name}")
+        return import_module(f".{module}", __name__)
+    except (ImportError, SyntaxError) as error:
+        raise Refusal.broken(f"`lyman {name}` cannot start", error) from error
+
+
+def _is_planted(extra: str, module: str) -> bool:
+    from .ledger import load_ledger
+
+    try:
+        # The ledger is written last, so it never shows an extra that is still being planted.
+        return extra in load_ledger().planted
+    except Refusal:
+        return find_spec(f".{module}", __name__) is not None
 
 
 class LazyGroup(click.Group):
@@ -35,15 +66,14 @@ class LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([*COMMANDS.items()])
+            formatter.write_dl([(name, each.about) for name, each in COMMANDS.items()])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             ctx.fail(f"No such command {cmd_name!r}. The commands are: {', '.join(COMMANDS)}.")
-        try:
-            command: click.Command = import_module(f".{cmd_name}", __name__).command
-        except (ImportError, SyntaxError) as error:
-            raise Refusal.broken(f"`lyman {cmd_name}` cannot start", error) from error
+        wanted = COMMANDS[cmd_name]
+        module = load(cmd_name, wanted.module, wanted.extra)
+        command: click.Command = getattr(module, wanted.function)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -61,6 +91,9 @@ def group() -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):  # on Windows, a pipe is not UTF-8 by default
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         hand_over()
     except Refusal as refusal:

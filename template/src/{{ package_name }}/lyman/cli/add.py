@@ -3,15 +3,21 @@
 import os
 import shlex
 import shutil
+from importlib import invalidate_caches
+from pathlib import Path
 
 import click
+from filelock import FileLock
 
-from .ledger import Artifact, Ledger, checksum, load_ledger
-from .names import resolve_with_extras
+from .artifacts import resolve_with_extras
+from .digests import checksum
+from .ledger import MANAGED, Artifact, Ledger, load_ledger
 from .project import Refusal
-from .upstream import Upstream
+from .upstream import Upstream, git
 
 SKILL_HINT = "To guide coding agents without touching it, run `lyman add claude_skill`."
+# Commands that start together must not each plant the same extra. Git ignores this folder.
+LOCK = Path(__file__).parent / "__pycache__" / "add.lock"
 
 
 @click.command("add")
@@ -19,47 +25,45 @@ SKILL_HINT = "To guide coding agents without touching it, run `lyman add claude_
 @click.option("--yes", "-y", is_flag=True, help="Replace ejected files without asking.")
 def command(names: tuple[str, ...], yes: bool) -> None:
     """Plant an extra, restore a deleted file, or hand an ejected one back to upstream."""
-    ledger = load_ledger()
-    extras: list[str] = []
-    files: list[Artifact] = []
-    for name in names:
-        found = resolve_with_extras(ledger, name)
-        if name in ledger.extras:
-            extras.append(name)
-        elif len(found) == 1 and _is_available(found[0]):
-            extras.append(found[0].name)
-        else:
-            files += _to_restore(name, [each for each in found if not _is_available(each)])
-
-    with Upstream(ledger) as upstream:
-        sources = {each.path: upstream.at(ledger.version, each.extra) for each in files}
-        for extra in extras:
-            copy = upstream.at(ledger.version, extra)
-            planted = [each for each in copy.artifacts() if not _is_available(each)]
-            sources |= {each.path: copy for each in planted if _is_for(each, extra, ledger)}
-        # Settle every file before writing any, so that a refusal leaves no half of an extra.
-        wanted = [path for path, copy in sources.items() if _may_write(ledger, copy, path, yes)]
-        for path in wanted:
-            _plant(ledger, sources[path], path)
-
-    for extra in extras:
-        ledger.extras[extra]["planted"] = True
-        if extra not in ledger.ticked:
-            ledger.ticked.add(extra)
-            ledger.answers["extras"].append(extra)
-    ledger.save()
-    if not wanted:
-        click.echo("Nothing was changed: every file is already there.")
-    if needs := sorted({need for extra in extras for need in ledger.extras[extra]["needs"]}):
-        click.echo(f"Now add the dependencies to pyproject.toml: uv add {shlex.join(needs)}")
+    with FileLock(LOCK):
+        ledger = load_ledger()
+        extras: list[str] = []
+        files: list[Artifact] = []
+        for name in names:
+            found = resolve_with_extras(ledger, name)
+            if name in ledger.extras:
+                extras.append(name)
+            elif len(found) == 1 and found[0].state == "available":
+                extras.append(found[0].name)
+            else:
+                files += _to_restore(name, found)
+        written, advice = _plant(ledger, extras, files, yes)
+    said = [f"Planted {path} ({ledger.role_of(path)})" for path in written]
+    for line in (said or ["Nothing was changed: every file is already there."]) + advice:
+        click.echo(line)
 
 
-def _is_for(artifact: Artifact, extra: str, ledger: Ledger) -> bool:
-    return artifact.extra == extra or not ledger.role_of(artifact.path)
-
-
-def _is_available(artifact: Artifact) -> bool:
-    return artifact.state == "available"
+def plant_on_first_use(extra: str, user: str) -> None:
+    """Plants the extra that `user`, a command, belongs to. Its output is left to that command."""
+    try:
+        with FileLock(LOCK):
+            ledger = load_ledger()
+            if extra in ledger.planted:
+                return
+            written, advice = _plant(ledger, [extra], [], yes=False)
+    except (Refusal, OSError) as error:
+        raise Refusal(
+            f"`{user}` needs the extra {extra}, which cannot be planted. {error}"
+        ) from None
+    finally:
+        invalidate_caches()
+    click.echo(
+        f"`{user}` needs the extra {extra}, so its {len(written)} files were planted, from your "
+        f"version of the template. Commit them, with {ledger.file.name}.",
+        err=True,
+    )
+    for line in advice:
+        click.echo(line, err=True)
 
 
 def _to_restore(name: str, found: list[Artifact]) -> list[Artifact]:
@@ -76,8 +80,31 @@ def _to_restore(name: str, found: list[Artifact]) -> list[Artifact]:
     return wanted
 
 
-def _may_write(ledger: Ledger, copy: Ledger, path: str, yes: bool) -> bool:
-    if not copy.role_of(path):
+def _plant(
+    ledger: Ledger, extras: list[str], files: list[Artifact], yes: bool
+) -> tuple[list[str], list[str]]:
+    """Returns the paths that it wrote, and advice on the dependencies that they bring."""
+    needed_before = ledger.needs(), ledger.needs("dev_needs")
+    pieces = ledger.brought_by(*extras)
+    with Upstream(ledger) as upstream:
+        sources = {each.path: upstream.file(ledger.version, each) for each in files}
+        for path, file in ledger.files.items():
+            # What an extra shares with others is not handed back or restored along with it.
+            if file["piece"] in {*extras, *(pieces - ledger.planted)}:
+                sources[path] = upstream.at(ledger.version, *extras) / path
+        # Settle every file before writing any, so that a refusal leaves no half of an extra.
+        wanted = [path for path, source in sources.items() if _may_write(ledger, path, source, yes)]
+        for path in wanted:
+            (ledger.root / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(sources[path], ledger.root / path)
+            role = "managed" if path.startswith(MANAGED) else "owned"
+            ledger.record(path, role, checksum(sources[path]))
+    _record(ledger, extras, wanted)
+    return wanted, _advice(ledger, *needed_before)
+
+
+def _may_write(ledger: Ledger, path: str, source: Path, yes: bool) -> bool:
+    if not source.is_file():
         raise Refusal(f"Upstream no longer has {path}. `git log -- {path}` finds your own copies.")
     file, role = ledger.root / path, ledger.role_of(path)
     if blocking := [p for p in file.parents if os.path.lexists(p) and not p.is_dir()]:
@@ -89,7 +116,7 @@ def _may_write(ledger: Ledger, copy: Ledger, path: str, yes: bool) -> bool:
         return yes or click.confirm(question)
     if role in ("managed", "owned"):
         return False
-    if file.is_file() and checksum(file) == checksum(copy.root / path):
+    if file.is_file() and checksum(file) == checksum(source):
         return True
     raise Refusal(
         f"{path} exists and is untracked by lyman, so it will not be overwritten. "
@@ -97,9 +124,29 @@ def _may_write(ledger: Ledger, copy: Ledger, path: str, yes: bool) -> bool:
     )
 
 
-def _plant(ledger: Ledger, copy: Ledger, path: str) -> None:
-    role = "managed" if path in copy.book["managed"] else "owned"
-    (ledger.root / path).parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(copy.root / path, ledger.root / path)
-    ledger.record(path, role, copy.book[role][path])
-    click.echo(f"Planted {path} ({role})")
+def _record(ledger: Ledger, extras: list[str], written: list[str]) -> None:
+    restored = [path for path in written if ledger.role_of(path) == "managed"]
+    new_pieces = ledger.brought_by(*extras) - ledger.planted
+    ledger.planted |= new_pieces
+    for extra in extras:
+        if extra not in (ledger.answers["archetype"], *ledger.answers["extras"]):
+            ledger.answers["extras"].append(extra)
+    ledger.added |= dict.fromkeys(new_pieces, ledger.version)
+    ledger.save()
+    # Restoring what was never committed as gone leaves nothing for git to merge.
+    if restored and git(ledger.root, "status", "-z", "--", ledger.file.name, *restored):
+        ledger.added |= dict.fromkeys(restored, ledger.version)
+        ledger.save()
+
+
+def _advice(ledger: Ledger, had: set[str], had_for_development: set[str]) -> list[str]:
+    needs = ledger.needs()
+    new = {
+        "uv add": needs - had,
+        "uv add --dev": ledger.needs("dev_needs") - had_for_development - needs,
+    }
+    return [
+        f"Now add the dependencies to pyproject.toml: {start} {shlex.join(sorted(names))}"
+        for start, names in new.items()
+        if names
+    ]

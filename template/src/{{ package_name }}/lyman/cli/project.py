@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 PACKAGE = __name__.partition(".")[0]
 PACKAGE_DIR = Path(__file__).resolve().parents[2]
 INSTALL_DEV = "Run `uv sync`, or `pip install -e . --group dev`."
-DEV_MODULES = {"copier", "packaging", "yaml"}
+DEV_MODULES = {"copier", "packaging", "pathspec", "yaml"}
 
 
 class Refusal(click.ClickException):
@@ -65,7 +65,8 @@ def explain(error: BaseException) -> str:
 
 
 def _shorten(filename: str) -> str:
-    return str(Path(filename).resolve()).removeprefix(f"{PACKAGE_DIR.parents[1]}{os.sep}")
+    root = PACKAGE_DIR.parents[1].as_posix()
+    return Path(filename).resolve().as_posix().removeprefix(f"{root}/")
 
 
 def _nearest_packages() -> list[Path]:
@@ -83,15 +84,14 @@ def project_root() -> Path:
     return PACKAGE_DIR.parents[1]
 
 
-def own_command(package: Path, *args: str) -> tuple[list[str], dict[str, str]]:
-    """Returns the arguments and environment that run a package's own copy of this command."""
+def path_with(package: Path) -> dict[str, str]:
+    """Returns an environment in which Python finds this package before any other of its name."""
     path = os.pathsep.join(filter(None, [str(package.parent), os.environ.get("PYTHONPATH")]))
-    argv = [sys.executable, "-P", "-m", f"{package.name}.lyman.cli", *args]
-    return argv, os.environ | {"PYTHONPATH": path}
+    return os.environ | {"PYTHONPATH": path}
 
 
 def hand_over() -> None:
-    """Becomes the surrounding project's `lyman`, if this one was installed from elsewhere.
+    """Runs the surrounding project's `lyman` and exits, if this one was installed from elsewhere.
 
     Agents that share an environment share one `lyman` script: that of the last one installed.
     """
@@ -99,11 +99,14 @@ def hand_over() -> None:
     if not packages or PACKAGE_DIR in [package.resolve() for package in packages]:
         return
     package, *others = [p for p in packages if p.name == PACKAGE] or packages
-    already_tried = os.environ.get("PYTHONPATH", "").split(os.pathsep)[0] == str(package.parent)
+    already_tried = sys.path[0] == str(package.parent)
     if others or already_tried or not (package / "lyman/cli/__main__.py").exists():
         raise Refusal(
             f"This `lyman` belongs to {PACKAGE_DIR}, not to the project you are in. "
             f"Install this project and run `python -m {package.name}.lyman.cli`."
         )
-    argv, env = own_command(package, *sys.argv[1:])
-    os.execve(sys.executable, argv, env)
+    for name in [name for name in sys.modules if name.partition(".")[0] == package.name]:
+        del sys.modules[name]
+    sys.path.insert(0, str(package.parent))
+    os.environ.update(path_with(package))
+    sys.exit(import_module(f"{package.name}.lyman.cli").main())

@@ -9,7 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from .ledger import Ledger, load_ledger
+import yaml
+
+from .ledger import Artifact, Ledger
 from .project import INSTALL_DEV, Refusal
 
 
@@ -80,7 +82,7 @@ class Upstream:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._scratch = TemporaryDirectory(prefix="lyman-")
-        self._copies: dict[tuple[str | None, str | None], Ledger] = {}
+        self._copies: dict[tuple[str | None, frozenset[str]], Path] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -88,18 +90,33 @@ class Upstream:
     def __exit__(self, *_: object) -> None:
         self._scratch.cleanup()
 
-    def at(self, version: str | None, extra: str | None = None) -> Ledger:
-        """Returns a copy that holds the extra, if any. No version means the newest release."""
-        answers = self._ledger.book["answers"]
-        if extra in (answers["archetype"], *answers["extras"]):
-            extra = None
-        if (version, extra) not in self._copies:
+    def at(self, version: str | None, *extras: str) -> Path:
+        """Returns the root of a copy that holds these extras. No version means the newest."""
+        answers = self._ledger.first_answers
+        further = frozenset(extras) - {answers["archetype"], *answers["extras"]}
+        if (version, further) not in self._copies:
             folder = Path(self._scratch.name, str(len(self._copies)))
             data = folder.with_suffix(".yml")
-            chosen = answers | {"extras": answers["extras"] + ([extra] if extra else [])}
+            chosen = answers | {"extras": [*answers["extras"], *further]}
             data.write_text(json.dumps(chosen, ensure_ascii=False), encoding="utf-8")
             options = ["--defaults", "--quiet", f"--data-file={data}"]
             options += [f"--vcs-ref={version}"] if version else []
             copier(self._ledger, "copy", *options, "--", self._ledger.source, str(folder))
-            self._copies[version, extra] = load_ledger(folder)
-        return self._copies[version, extra]
+            self._copies[version, further] = folder
+        return self._copies[version, further]
+
+    def file(self, version: str | None, artifact: Artifact) -> Path:
+        """Returns the place of a file in a copy, where it is if that version has it."""
+        # An older version may not know the extra, and plant the file in every project.
+        file = self.at(version) / artifact.path
+        if file.exists() or not artifact.extra:
+            return file
+        return self.at(version, self._ledger.extra_with(artifact.extra)) / artifact.path
+
+    def newest_version(self) -> str | None:
+        return version_in(self.at(None) / ".copier-answers.yml")
+
+
+def version_in(answers_file: Path) -> str | None:
+    commit = yaml.safe_load(answers_file.read_bytes()).get("_commit")
+    return None if commit is None else str(commit)
