@@ -16,7 +16,7 @@ extras:
   repl:
     about: a chat in the terminal
     paths: [repl.py, display, lyman/shells/repl]
-    needs: [prompt-toolkit>=3]
+    needs: [prompt-toolkit>=3.0.52]
   daemon:
     about: a server that answers one line over TCP
     paths: [daemon.py, lyman/shells/tcp.py]
@@ -60,6 +60,8 @@ extras:
       - lyman/cli/view.py
       - lyman/cli/pages/eval.css
       - lyman/cli/pages/eval.js
+      - lyman/cli/pages/eval_cases.js
+      - lyman/cli/pages/eval_plots.js
       - lyman/cli/pages/view.css
       - lyman/cli/pages/view.js
       - lyman/cli/pages/view_turn.js
@@ -67,16 +69,16 @@ extras:
   learn:
     about: examples from your labelled cases, confidence, and lyman tune, export and train
     paths:
-      - train.py
+      - lyman/parts/examples/__init__.py
       - lyman/parts/examples
-      - lyman/parts/examples.py
-      - lyman/parts/confidence
+      - lyman/parts/trained.py
       - lyman/parts/confidence.py
       - lyman/cli/tune
       - lyman/cli/tune.py
       - lyman/cli/export.py
-      - lyman/cli/train
       - lyman/cli/train.py
+      - lyman/cli/training
+      - /training
     uses: [lab]
     needs: [numpy, openpyxl]
   claude_skill:

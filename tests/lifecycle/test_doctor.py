@@ -36,6 +36,41 @@ AGENT = AGENT.replace(circuit=spliced)
     assert site.ok("doctor") == site.ok("doctor")
 
 
+NESTED = """
+from .lyman.parts.structured import structured_output
+from .lyman.parts.subagent import consult, subagent
+from .lyman.pipeline import side_worker
+from .lyman.runner import Runner
+
+HELPER = Agent(circuit, MODEL).from_env()
+SORTER = HELPER.splice(structured_output(list[int]))
+
+def reply(conversation):
+    assert Runner(HELPER).ask("Is this spam?").answer
+
+def spliced(rounds, model):
+    stock = circuit(rounds, model).splice(subagent(HELPER, name="helper", description="Helps."))
+    return stock.starting_with({stage})
+
+AGENT = AGENT.replace(circuit=spliced)
+"""
+
+
+@pytest.mark.parametrize("stage", ["side_worker(reply)", "consult(SORTER, 'numbers')"])
+def test_an_agent_with_agents_inside_passes_with_no_request(site, server, stage):
+    site.append("agent.py", NESTED.format(stage=stage))
+
+    site.ok("doctor", LYMAN_BASE_URL=server.url)
+    assert not server.requests
+
+
+def test_a_circuit_with_agents_inside_still_fails_when_it_lacks_a_stage(site):
+    site.append("agent.py", NESTED.format(stage="side_worker(reply)"))
+    site.edit("agent.py", "| tool_execution(TOOLS)", "")
+
+    assert "FAIL  circuit()" in site.refused("doctor", code=1)
+
+
 def test_live_fails_with_the_server_and_only_then(site):
     site.ok("doctor", "--live")
 

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 import click
 
-from .project import Refusal, hand_over, is_setup_error
+from .project import Refusal, hand_over, is_a, is_setup_error
+
+TERMINATED = 143
 
 
 class Subcommand(NamedTuple):
@@ -22,26 +24,33 @@ class Subcommand(NamedTuple):
     extra: str | None = None
 
 
-COMMANDS = {
+# These look after the project's files, and need nothing of the runtime in order to start.
+UPKEEP = {
     "list": Subcommand("Show what differs from the template.", "artifacts", "list_command"),
     "add": Subcommand("Plant an extra, or restore a deleted file.", "add"),
     "eject": Subcommand("Take over a managed file.", "artifacts", "eject_command"),
     "diff": Subcommand("Show your changes to a file, and upstream's.", "artifacts", "diff_command"),
     "update": Subcommand("Upgrade the managed files, then run doctor.", "update"),
     "doctor": Subcommand("Check that the project is whole and its circuit works.", "doctor"),
+}
+COMMANDS = UPKEEP | {
     "diagram": Subcommand("Draw the circuit.", "diagram"),
     "view": Subcommand("Turn a trace into a web page.", "view", extra="lab"),
     "replay": Subcommand("Run today's circuit on a recorded trace.", "replay"),
-    "eval": Subcommand("Score and compare prompts and models on your cases.", "eval", extra="lab"),
-    "tune": Subcommand("Search for a better prompt on your cases.", "tune", extra="learn"),
+    "eval": Subcommand(
+        "Score and compare agents, prompts and models on your cases.", "eval", extra="lab"
+    ),
+    "tune": Subcommand(
+        "Find the techniques that work best on your labelled cases.", "tune", extra="learn"
+    ),
     "export": Subcommand("Write your cases and traces as training data.", "export", extra="learn"),
     "train": Subcommand("Fine-tune a model on your cases.", "train", extra="learn"),
     "sessions": Subcommand("List, show and delete saved sessions.", "sessions"),
 }
 
 
-def load(name: str, module: str, extra: str | None) -> Any:
-    """Imports a module here for `lyman NAME`, after planting its extra if the project lacks it."""
+def load(name: str, module: str, extra: str | None = None) -> Any:
+    """Imports a module for `lyman NAME`, after planting its extra if the project lacks it."""
     try:
         if extra and not _is_planted(extra, module):
             import_module(".add", __name__).plant_on_first_use(extra, f"lyman {name}")
@@ -73,12 +82,18 @@ class LazyGroup(click.Group):
             ctx.fail(f"No such command {cmd_name!r}. The commands are: {', '.join(COMMANDS)}.")
         wanted = COMMANDS[cmd_name]
         module = load(cmd_name, wanted.module, wanted.extra)
+        if cmd_name not in UPKEEP:
+            ctx.with_resource(load(cmd_name, ".shells.command").orderly_exit())
         command: click.Command = getattr(module, wanted.function)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt as interrupt:
+            if is_a(interrupt, "Terminated"):
+                ctx.exit(TERMINATED)
+            raise
         except Exception as error:
             if is_setup_error(error):
                 raise Refusal(str(error)) from error

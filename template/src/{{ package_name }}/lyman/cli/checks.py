@@ -31,7 +31,7 @@ def files_current(ledger: Ledger) -> Iterator[str]:
     for each in ledger.artifacts():
         # An extra that was unticked and then deleted is meant to be gone.
         wanted = each.extra in ticked or ledger.in_use(each.extra)
-        if each.role == "managed" and each.version != ledger.version and each.state != "pristine":
+        if each.state == "outdated" or (each.state == "missing" and each.extra in ledger.behind()):
             yield (
                 f"{each.path} has missed an upgrade: it was added at {each.version}, and merged "
                 f"into a project at {ledger.version}. Run `lyman update`."

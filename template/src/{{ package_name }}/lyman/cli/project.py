@@ -47,8 +47,12 @@ def load_agent() -> "Agent":
 
 
 def is_setup_error(error: BaseException) -> bool:
-    # By name, because the module that defines it may be the one that is broken.
-    return any(kind.__name__ == "SetupError" for kind in type(error).__mro__)
+    return is_a(error, "SetupError")
+
+
+def is_a(error: BaseException, name: str) -> bool:
+    # By name, because the module that defines the class may be the one that is broken.
+    return any(kind.__name__ == name for kind in type(error).__mro__)
 
 
 def explain(error: BaseException) -> str:

@@ -17,6 +17,7 @@ from ...model import (
     on_delta,
 )
 from ...pipeline import side_worker, source_worker
+from ...roles import REPLY, REQUEST
 from ...runner import Splice
 from ...tools import Tool, tool
 
@@ -49,7 +50,7 @@ def ask(model: Model, prompt: str, *splices: Splice, tools: tuple[Tool, ...] = (
 
     question = Conversation().with_user_message(prompt)
     circuit = (source_worker([question]) | chat_completion(model, tools)).splice(*splices)
-    circuit = circuit.after("request", on_delta(arrived)).before("reply", side_worker(sent.append))
+    circuit = circuit.after(REQUEST, on_delta(arrived)).before(REPLY, side_worker(sent.append))
     start = monotonic()
     turn = circuit.shift()
     return Probe(turn, sent[0].reply, arrivals if sent[0].shown else [], monotonic() - start)
