@@ -2,7 +2,7 @@
 
 import json
 import runpy
-from fnmatch import fnmatch
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +65,7 @@ def pieces_of(registry: Table) -> Table:
 
 def piece_of(path: str, pieces: Table) -> str | None:
     for name, piece in pieces.items():
-        if any(f"{path}/".startswith(f"{claimed}/") for claimed in piece["paths"]):
+        if any(fnmatchcase(f"{path}/", f"{claimed}/*") for claimed in piece["paths"]):
             return name
     return None
 
@@ -75,7 +75,7 @@ def files_of(pieces: Table) -> Table:
     found = {}
     for file in TEMPLATE.rglob("*"):
         source = file.relative_to(TEMPLATE)
-        if file.is_dir() or any(fnmatch(p, skip) for p in source.parts for skip in NOT_ARTIFACTS):
+        if file.is_dir() or any(fnmatchcase(p, no) for p in source.parts for no in NOT_ARTIFACTS):
             continue
         path = source.as_posix().removesuffix(".jinja")
         found[path] = {"piece": piece_of(path, pieces), "checksum": None}

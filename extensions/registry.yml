@@ -2,15 +2,15 @@
 # under lyman/ are managed and the rest are owned. After changing template/ or this file, run
 # `python extensions/regenerate.py`.
 #
-# A path is a file or a folder, relative to the package, or to the project if it starts with a
-# slash. An extra's first path is the file that stands for it. `uses` names the extras and the
-# shared pieces that are planted with it.
+# A path is a file, a folder or a pattern, relative to the package, or to the project if it starts
+# with a slash. An extra's first path is the file that stands for it. `uses` names the extras and
+# the shared pieces that are planted with it.
 # Never remove an extra: Copier would reset the whole answer of everyone who had ticked it.
 
-needs: [anyio>=4, fastjsonschema>=2.21, filelock, httpx>=0.28, msgspec>=0.21]
+needs: [anyio>=4, fastjsonschema>=2.21, filelock>=3.30, httpx>=0.28, msgspec>=0.21]
 dev_needs: [click>=8.2, copier>=9.19.1, mypy, packaging, pathspec, pytest, pyyaml, ruff, types-pyyaml]
 # A plain turn runs without these, so doctor notes that one is missing, and does not fail.
-imported_on_use: [filelock, openpyxl]
+imported_on_use: [filelock>=3.30, openpyxl]
 
 extras:
   repl:
@@ -58,13 +58,8 @@ extras:
       - lyman/cli/eval
       - lyman/cli/live
       - lyman/cli/view.py
-      - lyman/cli/pages/eval.css
-      - lyman/cli/pages/eval.js
-      - lyman/cli/pages/eval_cases.js
-      - lyman/cli/pages/eval_plots.js
-      - lyman/cli/pages/view.css
-      - lyman/cli/pages/view.js
-      - lyman/cli/pages/view_turn.js
+      - lyman/cli/pages/eval*
+      - lyman/cli/pages/view*
     uses: [bulk]
   learn:
     about: examples from your labelled cases, confidence, and lyman tune, export and train

@@ -31,10 +31,13 @@ _skip_if_exists:
 
 # Copier deletes, edits and all, whatever the old release renders and this one does not. The only
 # part of this release that reaches the old render is the text of its exclusions, so they spell out
-# what is still managed and hide the rest of the project's ledger.
+# what is still managed and hide the rest of the old release's plan.
 _exclude:
   - |
+    {% import 'extensions/plan.jinja' as plan with context %}
     {% set current = '''
+    .gitattributes
+    .gitignore
     __init__.py
     bulk/__init__.py
     bulk/cells.py
@@ -51,11 +54,12 @@ _exclude:
     cli/__init__.py
     cli/__main__.py
     cli/add.py
+    cli/artifacts.py
+    cli/build_hook.py
     cli/checks.py
     cli/diagram.py
-    cli/diff.py
+    cli/digests.py
     cli/doctor.py
-    cli/eject.py
     cli/eval/__init__.py
     cli/eval/cases.py
     cli/eval/checks.py
@@ -68,11 +72,9 @@ _exclude:
     cli/eval/trials.py
     cli/eval/variants.py
     cli/ledger.py
-    cli/list.py
     cli/live/__init__.py
-    cli/live/examination.py
     cli/live/probes.py
-    cli/names.py
+    cli/manifest.json
     cli/pages/__init__.py
     cli/pages/diagram.css
     cli/pages/diagram.js
@@ -172,6 +174,7 @@ _exclude:
     replay/player.py
     replay/turns.py
     roles.py
+    ruff.toml
     runner.py
     scope.py
     shells/__init__.py
@@ -227,6 +230,6 @@ _exclude:
     trace/writer.py
     turn.py
     '''.split() %}
-    {% for path in (ledger | default({})).managed if path.split('/', 3)[3] not in current %}
+    {% for path in plan.managed if path.split('/', 3)[3] not in current %}
     /{{ path }}
     {% endfor %}

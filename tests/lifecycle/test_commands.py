@@ -128,7 +128,7 @@ def test_what_was_added_on_a_branch_gets_the_upgrade_that_it_missed(site):
     site.edit("lyman/shells/serving.py", '"""', '# mine\n"""')
     site.commit()
     git(site.root, "checkout", "-q", "-")
-    site.ok("update", "--vcs-ref=v2.0.0")
+    assert "pristine.py is missing" in site.refused("update", "--vcs-ref=v2.0.0", code=1)
     site.commit()
     git(site.root, "merge", "-q", "--no-edit", "feature")
 

@@ -11,6 +11,7 @@ from packaging.version import Version
 from support.planting import PACKAGE, ROOT
 
 REGISTRY = yaml.safe_load((ROOT / "extensions/registry.yml").read_text())
+PIECES = REGISTRY["extras"] | REGISTRY["shared"]
 
 
 def test_the_derived_files_are_current():
@@ -23,10 +24,10 @@ def test_the_derived_files_are_current():
 
 
 def test_every_path_of_an_extra_exists():
-    paths = [path for extra in REGISTRY["extras"].values() for path in extra["paths"]]
+    paths = [path for piece in PIECES.values() for path in piece["paths"]]
     files = [ROOT / f"template{path}" if path[0] == "/" else PACKAGE / path for path in paths]
 
-    assert not [f for f in files if not (f.exists() or f.with_name(f"{f.name}.jinja").exists())]
+    assert not [f for f in files if not [*f.parent.glob(f.name), *f.parent.glob(f"{f.name}.jinja")]]
     assert len(paths) == len(set(paths))
 
 

@@ -6,6 +6,7 @@ this module, describes the release: its files and its pieces (the extras, and wh
 
 import json
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -65,11 +66,12 @@ class Ledger:
         """The extra to ask for, in order to get a piece."""
         if piece in self.extras:
             return piece
-        return next(name for name in self.extras if piece in self.brought_by(name))
+        users: list[str] = [name for name in self.extras if piece in self.brought_by(name)]
+        return users[0]
 
     def piece_of(self, path: str) -> str | None:
         for name, piece in self.pieces.items():
-            if any(f"{path}/".startswith(f"{claimed}/") for claimed in piece["paths"]):
+            if any(fnmatchcase(f"{path}/", f"{claimed}/*") for claimed in piece["paths"]):
                 return name
         return None
 

@@ -21,6 +21,7 @@ from .project import PACKAGE, load_agent
 # Nobody has a tool of this name, so none can run, however the circuit has been rewired.
 PROBE_CALL: JSON = {"name": "lyman_doctor_probe", "arguments": {}}
 ROUNDS = 20
+MAX_REQUESTS = 200  # with those of nested turns
 # The user's schema, checks or threshold may well reject a made-up answer.
 COMPLETE = ("answered", "invalid", "unsure")
 
@@ -65,6 +66,7 @@ class StandIn:
 
     def __init__(self, calls_a_tool: bool) -> None:
         self._owes_a_call = calls_a_tool
+        self._requests = 0
         self.was_offered_tools: bool | None = None  # in the first request of the turn itself
         self.last_answered_a_nested_turn = False
         inherited(self)
@@ -79,6 +81,10 @@ class StandIn:
         return circuit
 
     def send(self, exchange: Exchange) -> Exchange:
+        self._requests += 1
+        if self._requests > MAX_REQUESTS:
+            self.last_answered_a_nested_turn = False
+            raise SetupError("It never ends. Is finish_if_done in the circuit?")
         self.last_answered_a_nested_turn = current_turn().parent is not None
         if self.last_answered_a_nested_turn or exchange.purpose:
             return exchange.with_response(completion("Done."))
