@@ -118,26 +118,23 @@ _exclude:
     model/config.py
     model/exchange.py
     model/gang.py
+    model/guards.py
     model/reply.py
     model/retry.py
     model/wire/__init__.py
-    model/wire/assembly.py
+    model/wire/call_syntax.py
     model/wire/calls.py
-    model/wire/demo.py
-    model/wire/events.py
-    model/wire/failures.py
-    model/wire/overflow.py
     model/wire/request.py
-    model/wire/send.py
+    model/wire/response.py
+    model/wire/server.py
     model/wire/stream.py
-    model/wire/tally.py
     model/wire/text_calls.py
     model/wire/thinking.py
     model/wire/transport.py
+    model/wire/window.py
     parts/__init__.py
     parts/approval.py
     parts/cache.py
-    parts/call_parser.py
     parts/check.py
     parts/confidence.py
     parts/context/__init__.py

@@ -2,7 +2,7 @@ import json
 import random
 
 import pytest
-from my_agent.lyman.parts.call_parser import parse_calls
+from my_agent.lyman.model.wire.text_calls import find_calls
 from my_agent.lyman.parts.text_tools import text_tools
 from support.agents import runner_with
 from support.parts import Display, splice_into, turn_of
@@ -86,6 +86,7 @@ def test_a_call_runs_and_its_text_is_not_shown(text, runs, prose, take):
         f"An example:\n```json\n{BARE}\n```\nThat would add them.",
         '{"name": "Ada", "age": 36}',
         '{"name": "Ada"}',
+        '{"name": "launch", "arguments": {}}',
         "The <tool_call> tag opens a call, and 1 < 2 [see above",
         "```python\nprint([1])\n```",
         "[1] is a footnote",
@@ -113,7 +114,6 @@ def test_a_call_in_thinking_does_not_run(take):
         f"{TAGGED} is how one adds.",
         f"For example:\n{TAGGED}\nThat would add them.",
         "<tool_call>{oops}</tool_call>",
-        '{"name": "launch", "arguments": {}}',
         "add(a=1, b=2)",
         "<tool_response>3</tool_response>",
     ],
@@ -169,7 +169,7 @@ def test_no_text_breaks_the_parser():
     pieces = [TAGGED, BARE, XML, "```", "`", "\n", "[" * 2000, *TAGGED.split(), *XML.split()]
     for _ in range(2000):
         text = "".join(rng.choices(pieces, k=rng.randrange(6)))
-        prose, calls = parse_calls(text, ["add"])
+        calls, prose, _ = find_calls(text, ["add"]) or ([], "", "")
         assert prose in text
         assert all(each["name"] == "add" for each in calls)
 
@@ -177,6 +177,7 @@ def test_no_text_breaks_the_parser():
 def test_the_unparsed_call_message_leads_to_a_working_agent(project, server):
     written = '<tool_call>{"name": "current_time", "arguments": {}}</tool_call>'
     server.play(written, written)
+    project.edit("agent.py", ".splice(read_text_calls, stop_loops)", "")
     assert "text_tools" in turn_of(project, "time?")["error"]
 
     splice_into(project, "text_tools()", IMPORT)

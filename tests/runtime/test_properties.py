@@ -8,9 +8,8 @@ from random import Random
 
 import pytest
 from my_agent.lyman.model import wire_messages
-from my_agent.lyman.model.wire.assembly import read_response
-from my_agent.lyman.model.wire.events import events, sniff
-from my_agent.lyman.model.wire.stream import join_stream
+from my_agent.lyman.model.wire.response import read_response
+from my_agent.lyman.model.wire.stream import events, join_stream, sniff
 from my_agent.lyman.pipeline import side_worker
 from my_agent.lyman.runner import Runner
 from support.agents import agent_with

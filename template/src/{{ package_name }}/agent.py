@@ -3,7 +3,7 @@
 from collections import deque
 
 from .lyman.conversation import Conversation
-from .lyman.model import Model, chat_completion
+from .lyman.model import Model, chat_completion, read_text_calls, stop_loops
 from .lyman.pipeline import Pipeline, filter_worker, relay_worker, source_worker
 from .lyman.runner import Agent
 from .lyman.tools import tool_execution
@@ -17,7 +17,8 @@ SYSTEM_PROMPT = "You are a helpful assistant."
 def circuit(rounds: deque[Conversation], model: Model) -> Pipeline[Conversation]:
     return (
         source_worker(rounds)
-        | chat_completion(model, TOOLS)  # a gang: request | retry(send) | reply
+        # A gang: request | retry(send) | reply. Each splice mends a slip that small models make.
+        | chat_completion(model, TOOLS).splice(read_text_calls, stop_loops)
         | relay_worker(finish_if_done)  # answered, or out of rounds
         | tool_execution(TOOLS)  # a gang: split | approve | execute | gather
         | requeue(rounds)  # an unfinished turn goes round again

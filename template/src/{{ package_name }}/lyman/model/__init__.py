@@ -6,19 +6,20 @@ The rest of lyman imports from here, and never from the files inside.
 from .config import Model
 from .exchange import Exchange, on_delta
 from .gang import chat_completion, preview, send_with
+from .guards import calls_in_text, read_text_calls, stop_loops, with_text_calls
 from .reply import Delta, Failure, Reply
-from .retry import Send
-from .wire.demo import completion
-from .wire.overflow import ollama_window
-from .wire.request import joined, wire_messages, without_streaming
-from .wire.send import is_down, list_models, post
-from .wire.tally import same_start
+from .retry import Send, retrying
+from .wire.request import joined, request_body, same_start, wire_messages, without_streaming
+from .wire.response import RAISE_THE_WINDOW, completion
+from .wire.server import is_down, list_models, look_up, post, served_model
 from .wire.text_calls import unfenced
 from .wire.thinking import INLINE, THINKING_FIELDS, split_parts, thinking_of
-from .wire.transport import is_local, look_up
+from .wire.transport import is_local
+from .wire.window import context_window, ollama_window
 
 __all__ = [
     "INLINE",
+    "RAISE_THE_WINDOW",
     "THINKING_FIELDS",
     "Delta",
     "Exchange",
@@ -26,8 +27,10 @@ __all__ = [
     "Model",
     "Reply",
     "Send",
+    "calls_in_text",
     "chat_completion",
     "completion",
+    "context_window",
     "is_down",
     "is_local",
     "joined",
@@ -37,11 +40,17 @@ __all__ = [
     "on_delta",
     "post",
     "preview",
+    "read_text_calls",
+    "request_body",
+    "retrying",
     "same_start",
     "send_with",
+    "served_model",
     "split_parts",
+    "stop_loops",
     "thinking_of",
     "unfenced",
     "wire_messages",
+    "with_text_calls",
     "without_streaming",
 ]

@@ -37,12 +37,18 @@ class Model(Record, frozen=True):
         if setting("LYMAN_TEMPERATURE"):
             params["temperature"] = number("LYMAN_TEMPERATURE", 0.0)
         return self.replace(
-            base_url=setting("LYMAN_BASE_URL", self.base_url),
-            name=setting("LYMAN_MODEL", self.name),
-            api_key=setting("LYMAN_API_KEY", self.api_key),
+            base_url=_unquoted(setting("LYMAN_BASE_URL", self.base_url)),
+            name=_unquoted(setting("LYMAN_MODEL", self.name)),
+            api_key=_unquoted(setting("LYMAN_API_KEY", self.api_key)).removeprefix("Bearer "),
             timeout=number("LYMAN_TIMEOUT", float(self.timeout), least=0.001, most=1_000_000),
             params=params,
         )
+
+
+def _unquoted(value: str) -> str:
+    """Docker's --env-file and Windows' `set` keep the quotes that a shell would take off."""
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
+    return value[1:-1] if is_quoted else value
 
 
 def _check_url(base_url: str) -> None:

@@ -11,7 +11,7 @@ from ..pipeline.stages import Options
 from ..pipeline.workers import for_each_item
 from .config import Model
 from .reply import Delta, Failure, Reply
-from .wire.assembly import read_response
+from .wire.response import read_response
 
 
 class Exchange(Record, frozen=True):
@@ -28,11 +28,18 @@ class Exchange(Record, frozen=True):
     schema: JSON | None = None  # the shape that the answer must have
     unsure: bool = False  # the reply's confidence is below the threshold
     purpose: str = ""  # such as "summary", for a request that is no round of the turn
+    unlisted_tools: list[str] = []  # noqa: RUF012  # the model knows them; `body` has them not
+    reads_text_calls: bool = False  # a later stage reads calls that come as text
 
     @property
     def tool_names(self) -> list[str]:
         """The tools that the request offers."""
         return [tool["function"]["name"] for tool in self.body.get("tools", ())]
+
+    @property
+    def known_tools(self) -> list[str]:
+        """The tools that the model may try to call."""
+        return [*self.tool_names, *self.unlisted_tools]
 
     def with_body(self, **fields: Any) -> Self:
         """Set fields of the request. None takes a field out."""
@@ -54,7 +61,8 @@ class Exchange(Record, frozen=True):
         return self.replace(response=response, reply=read, failure=None)
 
     def with_failure(self, failure: Failure) -> Self:
-        failure = failure.replace(message=hide(failure.message, also=self.model.api_key))
+        key = self.model.api_key
+        failure = failure.replace(message=hide(failure.message, key), body=hide(failure.body, key))
         return self.replace(reply=None, failure=failure)
 
     def tell(self, deltas: Iterable[Delta]) -> None:

@@ -1,4 +1,4 @@
-"""What reply assembly produces: a reply in one clean shape, its pieces, or a failure."""
+"""What comes of a request: a reply in one clean shape, its pieces, or a failure."""
 
 from typing import Literal, NamedTuple
 
@@ -26,6 +26,8 @@ class Failure(Record, frozen=True):
     transient: bool = False  # the same request may work in a moment
     loading: bool = False  # the server is still loading the model
     retry_after: float = 0.0  # the seconds that the server asked for
+    crowded: bool = False  # other requests took up the room that this one needed
+    routine: bool = False  # nothing is wrong, so it is sent again at once and with no notice
     body: str = ""  # the error as the server sent it, with secrets hidden
 
 

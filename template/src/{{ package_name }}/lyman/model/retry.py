@@ -20,19 +20,23 @@ def retrying(
         """Tries again after a connection error, 408, 429 or 5xx, unless text was shown.
 
         While the server says that the model is loading, it waits as long as the timeout allows.
+        When requests crowd each other out of the server's window, fewer go at once.
         """
         retries, give_up = 0, monotonic() + exchange.model.timeout
         while True:
             sent = send(exchange)
             failure = sent.failure
-            if failure is None or not failure.transient or sent.shown:
+            if failure is None or not failure.transient or sent.shown or not times:
                 return sent
             wait = backoff * 2**retries * uniform(0.75, 1)
-            if not (failure.loading and times and monotonic() < give_up):
+            is_loading = failure.loading and monotonic() < give_up
+            has_made_room = failure.crowded and failure.routine
+            if not (is_loading or has_made_room):
                 retries += 1
             if retries > times:
                 return sent
-            exchange.tell([Delta("notice", f"{failure.message} Trying again.")])
-            sleep(min(max(wait, failure.retry_after), longest_wait))
+            if not failure.routine:
+                exchange.tell([Delta("notice", f"{failure.message} Trying again.")])
+            sleep(0 if failure.routine else min(max(wait, failure.retry_after), longest_wait))
 
     return retry

@@ -1,11 +1,9 @@
-"""Fallback: when one model or server fails, the same request goes to the next."""
+"""Fallback: when one model fails or is unsure, the same request goes to the next."""
 
 from ..codec import JSON
+from ..conversation import Conversation
 from ..host import SetupError
-from ..model import Delta, Exchange, Failure, Model
-from ..model.gang import preview
-from ..model.retry import Send
-from ..model.wire.thinking import THINKING_FIELDS
+from ..model import THINKING_FIELDS, Delta, Exchange, Failure, Model, Send, preview
 from ..runner import Splice
 from .layers import layer
 
@@ -16,28 +14,50 @@ def fallback(*backups: Model | str) -> Splice:
         raise SetupError('fallback needs names or models: fallback("small", Model(url, "big")).')
 
     def fallback(exchange: Exchange, send: Send) -> Exchange:
-        """Tries the next model when one fails, unless some of its reply has been shown."""
-        conversation = exchange.conversation
+        """Tries the next model when one fails or is unsure, unless its reply has been shown."""
         models = [exchange.model, *(_resolved(each, exchange.model) for each in backups)]
-        if conversation.rounds:  # or a dead server would be waited for again in every round
-            last = (conversation.model_asked, conversation.data.get("model_url"))
-            models.sort(key=lambda model: (model.name, model.base_url) != last)
         problems: list[str] = []
-        for model in models:
+        guess: Exchange | None = None  # the last reply that was unsure
+        for model in _in_order(models, exchange.conversation):
+            if guess and models.index(model) < models.index(guess.model):
+                continue  # a second opinion comes from further down the list
             if problems:
                 exchange.tell([Delta("notice", f"{problems[-1]} Falling back to {model.name}.")])
-            sent = send(exchange if model is exchange.model else _readdressed(exchange, model))
+            asked = exchange if model is exchange.model else _readdressed(exchange, model)
+            sent = send(_after(guess, asked) if guess else asked)
             turn = preview(sent)
-            if turn.outcome not in ("error", "overflow"):
-                recorded = sent.conversation.with_data(model_url=model.base_url)
-                return sent.replace(conversation=recorded)
-            problems.append(f"{model.name}: {str(turn.error).rstrip('.')}.")
+            if turn.outcome in ("error", "overflow"):
+                problems.append(f"{model.name}: {str(turn.error).rstrip('.')}.")
+            elif sent.unsure:
+                guess = sent
+                problems.append(f"{model.name} is unsure.")
+            else:
+                return _recorded(sent)
             if sent.shown:
                 break
+        if guess and not (sent.shown and sent is not guess):
+            return _recorded(guess)
         failure = sent.failure or Failure("")
         return sent.with_failure(failure.replace(message=" Then ".join(problems)))
 
     return layer(fallback, order=50)
+
+
+def _in_order(models: list[Model], conversation: Conversation) -> list[Model]:
+    """A turn stays with the model that it has, or a dead server would be waited for each round."""
+    last = (conversation.model_asked, conversation.data.get("model_url"))
+    staying = [m for m in models if conversation.rounds and (m.name, m.base_url) == last]
+    return staying + [model for model in models if model not in staying]
+
+
+def _after(guess: Exchange, asked: Exchange) -> Exchange:
+    """`asked` as a request for a second opinion, in a turn that has paid for the first."""
+    conversation = asked.conversation.replace(usage=preview(guess).usage)
+    return asked.replace(conversation=conversation, unsure=True)
+
+
+def _recorded(sent: Exchange) -> Exchange:
+    return sent.replace(conversation=sent.conversation.with_data(model_url=sent.model.base_url))
 
 
 def _resolved(backup: Model | str, first: Model) -> Model:

@@ -1,25 +1,114 @@
-"""Recognises a tool call that a model wrote as text, so that it cannot pass for an answer."""
+"""Finds the tool calls that a model wrote as text, and tells them from ones that it quotes.
+
+A call is marked if a control token announces it, and bare if only an offered tool's name does.
+It is plain, and may run, only where a model that means it puts it. In doubt it does not run, and
+does not pass for an answer either.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Any
+from itertools import islice
+from typing import NamedTuple
 
 from ...codec import JSON, decode
-
-# How the common chat templates open a call.
-OPENER = r"<\|?tool_calls?\|?>|<function_calls?>|\[TOOL_(?:CALLS|REQUEST)\]|<\|python_tag\|>"
-_MARKED = (  # any such tag, followed by what looks like a call
-    rf"({OPENER}|<[\w|:]{{0,20}}(?i:tool_?call|function_call)[\w|]{{0,20}}>|<tools>)\s{{0,99}}"
-    r"(\{|\[\s{0,99}\{|<function|<invoke|<\|tool|\0\s*</"
-    r"|\[?(call:)?[\w.-]{1,99}\s{0,9}([({[]|<arg|</tool))"
-    r"|\A\s*<tool_call>\s*\Z|<function=[\w.-]{1,99}>|<｜tool▁calls?▁begin｜>|\bto=functions\."
-    r"|\bfunctools\[\s*\{"
+from ..reply import Delta
+from .call_syntax import (
+    AFTER_NAME,
+    ELEMENT,
+    JSON_START,
+    NAME,
+    PYTHON_START,
+    TOKEN,
+    match,
+    read_calls,
+    tool_name,
 )
-_SIGNS = ("<", "[TOOL_", "functools[", "to=functions.")
-_JSON_START = r"""\{\s*["']name["']:\s*["']([\w.-]+)["'],\s*["'](?:arguments|parameters)["']"""
-_PYTHONIC = r"(?s)(?:\[|print\()?([\w.-]+)\((?:\w+=.*|\{.*|[^()]*)\)[\])]?"
-_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
+from .calls import unreadable
+
+_RESULT = r"<[|｜]?tool[_▁](?:response|result|output)"
+# A token that announces a call. One without bars may be the XML of an answer, and must say more.
+_MARK = (
+    rf"(?i:(?!{_RESULT}|<[^<>]{{0,40}}(?:end|suffix)[^<>]{{0,20}}>)"
+    r"(?:<[|｜][\w|｜▁]{0,20}(?:tool|action|python|function)[\w|｜▁]{0,30}>"
+    r"|<[\w:]{0,20}(?:tool|function)_?(?:call|use|code)\w{0,20}>|<tools?>(?=\s*[{[])))"
+    rf"|\[TOOL_[A-Z]+\]|{ELEMENT}|<\|channel\|>commentary|to=functions\.|functools(?=\[)|```tool"
+)
+# What stands before, between and after calls.
+_FRAME = (
+    rf"(?:[\s,;]|(?!{_RESULT})(?:{TOKEN})(?:assistant|function(?=<))?|commentary\b"
+    r"|```(?:json|xml|tool\w*)?|functools(?=\[))*+"
+)
+_SENTENCE_ENDS = ".!?:…。！？：\n"
+_PLACE = rf"(?=[<\[]|to=functions|functools\[)|(?:\A|(?<=[{_SENTENCE_ENDS}]))[ \t]*+(?=\S)"
+_QUOTE = r"(?ms:```(?!tool).*?(?:```|\Z)|(?<!`)`[^`\n]++`|^[ \t]*>[^\n]*)"
+_INTRODUCES_A_QUOTE = (
+    r"(?i)\b(example|e\.g|such as|like (this|so)|looks? like|you (would|could|can)"
+    r"|says|said|reads|wrote|contains)\b[^.!?\n]*:?\s*\Z"
+)
+_WHOLE_SOURCE = r"(?s)[\w.-]+\((\w+=.*|\{.*|[^()]*)\)"
+_HAS_ARGUMENTS = r"""["'](arguments|parameters)["']|\A[\w:.]+(\{|\[ARGS)|\A\[[\w.]+\("""
+_PREFIXES = ("call:", "print(", "default_api.", "functions.", "to=", "functools[", "Action: ")
+_HEAD = 160  # a call gives itself away within so many characters
+_MOST_TRIES = 200  # which bounds the time that any text can take
+
+
+class TextCalls(NamedTuple):
+    """`calls` is empty if there is doubt. `prose` comes before them, and `written` has both."""
+
+    calls: list[JSON]
+    prose: str = ""
+    written: str = ""
+
+
+class _Run(NamedTuple):
+    """Calls with nothing but control tokens between them."""
+
+    calls: list[JSON]
+    marked: bool
+    broken: bool
+    before: str
+    written: str
+    after: str
+    end: int
+
+
+def is_call_as_text(content: str, tools: Collection[str]) -> bool:
+    return find_calls(content, tools) is not None
+
+
+def find_calls(content: str, tools: Collection[str]) -> TextCalls | None:
+    """None if `content` is an answer. A broken call comes out with unreadable arguments."""
+    text = content.strip()
+    if not any(sign in text for sign in ("<", "[TOOL_", "```tool", "to=functions.", *tools)):
+        return None
+    if re.match(_RESULT, text):  # the model has made up a result
+        return TextCalls([])
+    if _is_json_answer(unfenced(text), tools):
+        return None
+    found, end = TextCalls([]), 0
+    for start in islice(_starts(text, tools), _MOST_TRIES):
+        if start < end:
+            continue
+        if found.calls and re.search(_RESULT, text[end : start + _HEAD]):
+            break
+        run = _run_at(text, start, end, tools)
+        if not run or (not run.marked and (found.calls or not _stands_alone(run))):
+            continue
+        if not _is_plain(run):
+            return TextCalls([])
+        prose = found.prose if found.calls else run.before.strip()
+        found, end = TextCalls(found.calls + run.calls, prose, text[: run.end]), run.end
+    if not found.calls:
+        source = unfenced(text)  # all of the reply may be a call in a fence for Python, say
+        return TextCalls([]) if source != text and is_call_as_text(source, tools) else None
+    is_amid_words = found.prose and _up_to_a_result(text[end:]).strip()
+    return TextCalls([]) if is_amid_words else found
+
+
+def _up_to_a_result(text: str) -> str:
+    """A model may go on from its call to make up the result."""
+    return re.split(_RESULT, text, maxsplit=1)[0]
 
 
 def unfenced(text: str) -> str:
@@ -30,51 +119,191 @@ def unfenced(text: str) -> str:
     return text
 
 
-def is_call_as_text(content: str, tools: Collection[str]) -> bool:
-    """Marked calls count anywhere outside code. Bare ones must be the reply, or end it."""
-    text = unfenced(content)
-    if text.startswith(("{", "[")):
-        for document in (text, text.partition("\n")[0]):  # several calls may come one to a line
-            with suppress(ValueError):
-                # A model that was offered tools and invents another has still not answered.
-                invents = bool(tools and '"arguments"' in document)
-                calls = any(c["name"] in tools or invents for c in calls_in_json(decode(document)))
-                if calls or document is text:
-                    return calls
-    if any(sign in text for sign in _SIGNS):
-        prose = "\0".join(re.split("`+", text)[::2])
-        if re.search(_MARKED, prose):
+def _is_json_answer(text: str, tools: Collection[str]) -> bool:
+    with suppress(ValueError):
+        if text.startswith(("{", "[")) and decode(text) is not None:
+            read = read_calls(text, 0)
+            return not read or not any(tool_name(c["name"], tools) in tools for c in read[0])
+    return False
+
+
+def _starts(text: str, tools: Collection[str]) -> Iterator[int]:
+    """Where a call may start. Code and block quotes are passed over, but for a fence's start."""
+    for place in re.finditer(rf"[ \t]?(?P<quote>{_QUOTE})|(?=```tool)|{_PLACE}", text):
+        if not place["quote"]:
+            if _may_open_a_call(text[place.end() : place.end() + _HEAD], tools):
+                yield place.end()
+        elif place["quote"].startswith("```"):
+            at = place.start("quote")
+            head = text[at : at + _HEAD]
+            if _may_open_a_call(head, tools) and not (at and re.match(r"```\w*\s*<", head)):
+                yield at
+
+
+def _may_open_a_call(head: str, tools: Collection[str]) -> bool:
+    at = _after_frame(head, 0)
+    if _is_marked(head, 0, at):
+        return True
+    if match(JSON_START, head, at):
+        words = re.findall(r"""["']([\w.-]+)(?=["'])""", head)
+        names_a_tool = any(tool_name(word, tools) in tools for word in words)
+        return names_a_tool or (bool(tools) and words[:1] in (["arguments"], ["parameters"]))
+    return _name_at(head, at, tools) in tools
+
+
+def _after_frame(text: str, at: int) -> int:
+    frame = match(_FRAME, text, at)
+    return frame.end() if frame else at
+
+
+def _is_marked(text: str, start: int, at: int) -> bool:
+    mark = re.compile(_MARK).search(text, start, at + _HEAD)
+    return mark is not None and mark.start() <= at
+
+
+def _name_at(text: str, at: int, tools: Collection[str]) -> str:
+    """The tool that a call at `at` names, even if the rest of the call cannot be read."""
+    named = (
+        match(ELEMENT, text, at)
+        or match(PYTHON_START, text, at)
+        or match(NAME + AFTER_NAME, text, at)
+        or match(JSON_START + r"""[^{]{0,99}?(?:name|tool)["']?\s*:\s*["']([\w.-]+)""", text, at)
+    )
+    return tool_name(named[1], tools) if named else ""
+
+
+def _run_at(text: str, start: int, last_end: int, tools: Collection[str]) -> _Run | None:
+    calls: list[JSON] = []
+    end, at = start, _after_frame(text, start)
+    marked, before = _is_marked(text, start, at), text[last_end:start]
+    with suppress(ValueError):
+        while read := read_calls(text, at):
+            calls += [{**call, "name": tool_name(call["name"], tools)} for call in read[0]]
+            end, at = read[1], _after_frame(text, read[1])
+            if not (_may_open_a_call(text[end : end + _HEAD], tools) or text[at : at + 1] == "{"):
+                break
+    name = _name_at(text, at, tools)
+    if name in tools:
+        calls.append({"name": name, "arguments": unreadable(text[at:])})
+        return _Run(calls, marked, True, before, text[start:], "", len(text))
+    if _is_marked(text, end, at) and _looks_like_a_call(text, end, at, tools):
+        return _Run([], True, True, before, text[start:], "", len(text))
+    if not calls or not (marked or any(call["name"] in tools for call in calls)):
+        return None
+    written = text[start:at].rstrip()
+    end = start + len(written)
+    return _Run(calls, marked, False, before, written, _up_to_a_result(text[end:]), end)
+
+
+def _looks_like_a_call(text: str, start: int, at: int, tools: Collection[str]) -> bool:
+    """After a mark: whether there is more to it than a mention of the mark."""
+    if match(r"[{[<]|[\w.:=-]{1,99}\s?[({[<]", text, at):
+        return True
+    begins_a_line = start == 0 or "\n" in text[start - 1 : at]
+    next_word = text[at : at + _HEAD].partition(" ")[0]
+    is_mention = text[at - 1] == " " and tool_name(next_word, tools) not in tools
+    return begins_a_line and not is_mention
+
+
+def _stands_alone(run: _Run) -> bool:
+    """Whether a bare call is more than a part of what the reply explains."""
+    if _introduces_a_quote(run.before):
+        return False
+    if run.broken and _is_source(run):  # its arguments have no names, or it starts a sentence
+        return not run.before and bool(re.fullmatch(_WHOLE_SOURCE, run.written))
+    if run.broken:
+        return bool(re.search(_HAS_ARGUMENTS, run.written[:_HEAD]))
+    if run.before and _is_source(run):  # as the last line of a list of functions is not
+        return not run.after.strip() and run.calls[0]["arguments"] != "{}"
+    if run.written.startswith("```"):
+        return not run.after.strip()
+    return _ends_its_line(run)
+
+
+def _is_plain(run: _Run) -> bool:
+    if not run.calls:
+        return False
+    if not run.marked:  # it must be all of the reply, and be unlike an answer
+        has_arguments = all(call["arguments"] is not None for call in run.calls)
+        return has_arguments and not (run.before or run.after.strip() or _is_source(run))
+    if run.before.strip() and run.before.rstrip(" \t")[-1] not in _SENTENCE_ENDS:
+        return False
+    return _ends_its_line(run) and not _introduces_a_quote(run.before)
+
+
+def _is_source(run: _Run) -> bool:
+    """Whether it is written as a line of a program would be."""
+    return bool(re.match(r"(```\s*)?[\w.-]+\(", run.written))
+
+
+def _ends_its_line(run: _Run) -> bool:
+    return not run.after.partition("\n")[0].strip()
+
+
+def _introduces_a_quote(before: str) -> bool:
+    return bool(re.search(_INTRODUCES_A_QUOTE, before[-200:]))
+
+
+class CallScreen:
+    """Passes a streamed reply on, up to the point where a call may begin."""
+
+    def __init__(self, tools: Collection[str]) -> None:
+        self._tools = tools
+        self._openers = (*tools, *_PREFIXES)
+        self._has_places = re.compile(rf"[<\[`={_SENTENCE_ENDS}]").search
+        self._restart()
+
+    def _restart(self) -> None:
+        self._text: list[str] = []
+        self._held: list[str] = []
+        self._at_a_start = True  # of a sentence
+        self._closed = False
+
+    def filter(self, deltas: list[Delta]) -> list[Delta]:
+        passed = []
+        for delta in deltas:
+            if delta.kind == "retract":
+                self._restart()
+            elif delta.kind == "text":
+                self._text.append(delta.text)
+                if self._held or self._at_a_start or self._has_places(delta.text):
+                    delta = Delta("text", self._safe_part(delta.text))
+                    if not delta.text:
+                        continue
+            passed.append(delta)
+        return passed
+
+    def release(self) -> list[Delta]:
+        """At the end: what was held back, if it has turned out to be no call."""
+        held = "".join(self._held)
+        if not held or is_call_as_text("".join(self._text), self._tools):
+            return []
+        return [Delta("text", held)]
+
+    def _safe_part(self, fragment: str) -> str:
+        self._held.append(fragment)
+        if self._closed:
+            return ""
+        lead = "\n" if self._at_a_start else "x"  # it stands for the text that has been passed on
+        text = lead + "".join(self._held)
+        end = len(text)
+        for place in re.compile(rf"(?=```)|{_PLACE}").finditer(text, 1):
+            head = text[place.end() : place.end() + _HEAD]
+            self._closed = _may_open_a_call(head, self._tools) or bool(re.match(_RESULT, head))
+            if self._closed or self._is_too_soon(head):
+                end = place.end()
+                break
+        self._held = [text[end:]] if text[end:] else []
+        self._at_a_start = bool(self._held) or text.rstrip(" \t")[-1] in _SENTENCE_ENDS
+        return text[1:end]
+
+    def _is_too_soon(self, head: str) -> bool:
+        """Whether more text could make `head` the start of a call."""
+        if len(head) >= _HEAD:
+            return False
+        if head[0] in "<[{`":
+            unfinished = rf"(?s){JSON_START}.*|\[?\s*\S*|<\S*(invoke|function|tool)[^<>\n]*"
+            return bool(re.fullmatch(unfinished, head[_after_frame(head, 0) :]))
+        if any(opener.startswith(head) for opener in self._openers):
             return True
-    pythonic = re.fullmatch(_PYTHONIC, text)
-    return (pythonic[1] if pythonic else name_of_broken_call(text) or _last_words(text)) in tools
-
-
-def name_of_broken_call(text: str) -> str | None:
-    """The tool's name, if `text` at least starts as a call in JSON."""
-    start = re.match(rf"\[?\s*{_JSON_START}", text)
-    return start[1] if start else None
-
-
-def _last_words(text: str) -> str | None:
-    """The tool's name, if `text` ends with a call in JSON, as in "Let me look. {…}"."""
-    text = text.removesuffix("```").rstrip()
-    if text.endswith("}") and (starts := [*re.finditer(_JSON_START, text)]):
-        with suppress(ValueError):
-            return str(decode(text[starts[-1].start() :])["name"])
-    return None
-
-
-def calls_in_json(value: Any) -> list[JSON]:
-    """The `name` and `arguments` of each call that a JSON value spells, in any usual way."""
-    if isinstance(value, list):
-        return [call for each in value if isinstance(each, dict) for call in calls_in_json(each)]
-    if not isinstance(value, dict):
-        return []
-    for wrapper in ("function", "function_call", "tool_call", "tool_calls"):
-        if isinstance(value.get(wrapper), dict | list):
-            return calls_in_json(value[wrapper])
-    for key in ("name", "tool", "function", "tool_name"):
-        if isinstance(value.get(key), str) and value.keys() <= {key, "id", "type", *_ARGUMENT_KEYS}:
-            arguments = next((value[name] for name in _ARGUMENT_KEYS if name in value), None)
-            return [{"name": value[key], "arguments": arguments}]
-    return []
+        return head.startswith(self._openers) and len(head.split()) <= 4

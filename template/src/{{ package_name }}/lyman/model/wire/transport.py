@@ -1,68 +1,100 @@
-"""HTTP to the model server. This is the only importer of httpx."""
+"""HTTP to the model server. This is the only importer of httpx, which it loads on first use."""
 
 import socket
 import ssl
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from ipaddress import ip_address
 from threading import Timer
-from typing import Any
+from time import monotonic
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from ...codec import JSON, decode, encode
+from ...codec import JSON, encode
+from ...scope import current_cancellation
 from ..config import Model
 from ..reply import Failure
 
-# httpx imports its own command line if it can, and with it click, pygments and rich. That
-# would be a fifth of our start-up time.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx  # noqa: E402
+if TYPE_CHECKING:
+    import httpx
 
 MAX_REPLY_BYTES = 128 * 2**20  # about half a million streamed tokens
 CONNECT_TIMEOUT = 10.0
+# On Windows, neither Ctrl-C nor another thread can end a wait on a socket.
+READS_IN_STEPS = sys.platform == "win32"
+_STEP = 0.2
 
-# Open connections by base URL. A thread takes one for the length of a request, so that no
-# request pays for the lock and the scan of a large httpx pool.
-_idle: dict[str, list[httpx.HTTPTransport]] = {}
+# By base URL. A request has a connection to itself, and no shared httpx.Client: that does not say
+# which socket a cancelled request waits on, and its pool takes quadratic time for many at once.
+_idle: dict[str, list["_Connection"]] = {}
 
 
 class TransportError(Exception):
-    def __init__(self, message: str, transient: bool = False) -> None:
-        super().__init__(message)
-        self.failure = Failure(message, transient=transient)
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+class _Connection:
+    """Connects when it must, and knows its socket."""
+
+    def __init__(self, base_url: str) -> None:
+        import httpx
+
+        self.is_new = False  # it was opened for the present request
+        self._socket: socket.socket | None = None
+        try:
+            tls = _tls(urlsplit(base_url).scheme)
+            self.http = httpx.HTTPTransport(verify=tls, proxy=_proxy_for(base_url))
+        except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
+            problem = "The proxy or certificate settings in the environment cannot be used"
+            message = f"{problem} ({type(error).__name__}). Check them."
+            raise TransportError(Failure(message)) from error
+
+    def trace(self, event: str, details: dict[str, Any]) -> None:
+        """httpx calls this at each step of a request."""
+        if event.endswith("connect_tcp.started"):
+            self.is_new = True
+        elif event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            stream = details["return_value"]
+            self._socket = stream.get_extra_info("socket")
+            if READS_IN_STEPS:
+                stream.read = partial(_read_in_steps, stream.read)
+        elif event.endswith("send_request_headers.started"):
+            current_cancellation().check()  # while it was connecting, there was no socket to shut
+
+    def hang_up(self) -> None:
+        """From any thread: ends the wait for a response, and tells the server to stop work."""
+        if self._socket:
+            with suppress(OSError):  # not SSLSocket's own method, which is unsafe beside a read
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+def _read_in_steps(read: Callable[[int, float], bytes], size: int, timeout: float) -> bytes:
+    deadline = monotonic() + timeout
+    while True:
+        try:
+            return read(size, _STEP)
+        except Exception as error:
+            if not isinstance(error.__cause__, TimeoutError) or monotonic() > deadline:
+                raise
+        current_cancellation().check()
 
 
 class Response:
-    def __init__(self, response: httpx.Response, model: Model) -> None:
-        self._response = response
+    """A status, headers, and a body that arrives in `chunks`."""
+
+    def __init__(self, response: "httpx.Response", connection: _Connection, model: Model) -> None:
         self.status = response.status_code
         self.headers = response.headers
-        self.chunks = self._read(model)
-
-    def _read(self, model: Model) -> Iterator[bytes]:
-        size = 0
-        try:
-            for chunk in self._response.stream:  # type: ignore[union-attr]
-                if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                    raise TransportError(
-                        f"The reply went past {MAX_REPLY_BYTES >> 20} MiB and was cut off. "
-                        'If the model is looping, set "max_tokens" in settings.py.'
-                    )
-                yield chunk
-        except httpx.TransportError as error:
-            raise _explain(error, model) from error
+        self.chunks = _chunks(response, model)
+        self._connection = connection
 
     def drain(self) -> None:
         """Read the end of a finished stream, without which its connection cannot be reused."""
-
-        def hang_up() -> None:  # the server has finished the reply but not the response
-            with suppress(OSError):
-                stream = self._response.extensions["network_stream"]
-                stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
-
-        timer = Timer(0.5, hang_up)
+        timer = Timer(0.5, self._connection.hang_up)  # some servers never end the response
         timer.start()
         try:
             with suppress(TransportError):
@@ -72,13 +104,60 @@ class Response:
             timer.cancel()
 
 
+def _chunks(response: "httpx.Response", model: Model) -> Iterator[bytes]:
+    import httpx
+
+    size = 0
+    try:
+        for chunk in response.stream:  # type: ignore[union-attr]
+            size += len(chunk)
+            if size > MAX_REPLY_BYTES:
+                problem = f"The reply went past {MAX_REPLY_BYTES >> 20} MiB and was cut off."
+                advice = 'If the model is looping, set "max_tokens" in settings.py.'
+                raise TransportError(Failure(f"{problem} {advice}"))
+            yield chunk
+    except httpx.TransportError as error:
+        raise TransportError(_explain(error, model)) from error
+
+
 @contextmanager
 def request(model: Model, path: str, body: JSON | None = None) -> Iterator[Response]:
     """POST `body`, or GET. `path` is under the base URL, or under its root if it starts with ../
 
-    Leaving the block early, as Ctrl-C does, closes the connection, so the server stops work.
+    Cancelling the turn, or leaving the block early, closes the connection, so the server stops.
     """
-    url, content = _url(model.base_url, path), b"" if body is None else encode(body)
+    import httpx
+
+    idle, cancellation = _idle.setdefault(model.base_url, []), current_cancellation()
+    try:
+        connection = idle.pop()
+    except IndexError:
+        connection = _Connection(model.base_url)
+    connection.is_new = False
+    try:
+        with cancellation.calling(connection.hang_up):
+            response = connection.http.handle_request(_prepare(model, path, body, connection))
+            try:
+                yield Response(response, connection, model)
+            finally:
+                response.close()
+    except httpx.TransportError as error:
+        raise TransportError(_explain(error, model, reused=not connection.is_new)) from error
+    except BaseException:
+        connection.http.close()  # Ctrl-C may have caught it halfway through its bookkeeping
+        raise
+    finally:
+        idle.append(connection)
+        cancellation.check()  # whatever broke after a hang-up is no fault of the server's
+
+
+def _prepare(
+    model: Model, path: str, body: JSON | None, connection: _Connection
+) -> "httpx.Request":
+    import httpx
+
+    url = _url(model.base_url, path)
+    content = b"" if body is None else encode(body)
     headers = {"Host": url.netloc.decode(), "User-Agent": "lyman"}
     if content:
         headers |= {"Content-Type": "application/json", "Content-Length": str(len(content))}
@@ -86,71 +165,40 @@ def request(model: Model, path: str, body: JSON | None = None) -> Iterator[Respo
         headers["Authorization"] = f"Bearer {model.api_key}"
     timeouts = dict.fromkeys(("read", "write", "pool"), model.timeout)
     timeouts["connect"] = min(model.timeout, CONNECT_TIMEOUT)
-    idle = _idle.setdefault(model.base_url, [])
-    try:
-        connection = idle.pop()
-    except IndexError:
-        connection = _connect(url)
-    try:
-        response = connection.handle_request(
-            httpx.Request(
-                "POST" if content else "GET",
-                url,
-                headers=headers,
-                stream=httpx.ByteStream(content),
-                extensions={"timeout": timeouts},
-            )
-        )
-        try:
-            yield Response(response, model)
-        finally:
-            response.close()
-    except httpx.TransportError as error:
-        raise _explain(error, model) from error
-    except KeyboardInterrupt:
-        connection.close()  # it may have been caught halfway through its own bookkeeping
-        raise
-    finally:
-        idle.append(connection)
-
-
-def impatient(model: Model) -> Model:
-    """For side requests, which wait for no generation."""
-    return model.replace(timeout=min(model.timeout, CONNECT_TIMEOUT))
-
-
-def look_up(model: Model, path: str, body: JSON | None = None) -> Any:
-    """The JSON that a quick side request gets, or None if it fails in any way."""
-    with suppress(TransportError, ValueError), request(impatient(model), path, body) as response:
-        return decode(b"".join(response.chunks)) if response.status == 200 else None
-    return None
+    return httpx.Request(
+        "POST" if content else "GET",
+        url,
+        headers=headers,
+        stream=httpx.ByteStream(content),
+        extensions={"timeout": timeouts, "trace": connection.trace},
+    )
 
 
 @cache
-def _url(base_url: str, path: str) -> httpx.URL:
+def _url(base_url: str, path: str) -> "httpx.URL":
+    import httpx
+
     return httpx.URL(base_url.rstrip("/") + "/").join(path)
-
-
-def _connect(url: httpx.URL) -> httpx.HTTPTransport:
-    proxy = None
-    if not is_local(str(url)):
-        from urllib.request import getproxies, proxy_bypass
-
-        if not proxy_bypass(url.netloc.decode()):
-            proxy = getproxies().get(url.scheme) or getproxies().get("all")
-    try:
-        return httpx.HTTPTransport(verify=_tls(url.scheme), proxy=proxy)
-    except (ImportError, ValueError, OSError) as error:
-        problem = "The proxy or certificate settings in the environment cannot be used"
-        raise TransportError(f"{problem} ({type(error).__name__}). Check them.") from error
 
 
 @cache
 def _tls(scheme: str) -> ssl.SSLContext:
-    # Loading the CA certificates is slow, and http:// has no use for them.
+    import httpx
+
     if scheme == "https":
         return httpx.create_ssl_context()
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # with no certificates, which are slow to load
+
+
+def _proxy_for(base_url: str) -> str | None:
+    from urllib.request import getproxies, proxy_bypass
+
+    url = urlsplit(base_url)
+    if is_local(base_url) or proxy_bypass(url.netloc):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 def is_local(url: str) -> bool:
@@ -164,15 +212,21 @@ def is_local(url: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _explain(error: httpx.TransportError, model: Model) -> TransportError:
+def _explain(error: Exception, model: Model, reused: bool = False) -> Failure:
+    import httpx
+
     url = model.base_url
     if isinstance(error, httpx.ConnectError) and "SSL" in str(error):
         advice = "If the server speaks plain HTTP, use http://. For a private CA set SSL_CERT_FILE."
-        return TransportError(f"No secure connection to {url}: {error}. {advice}")
-    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        return Failure(f"No secure connection to {url}: {error}. {advice}")
+    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        if _proxy_for(url):
+            advice = "Check the proxy variables, or name the host in NO_PROXY."
+            return Failure(f"The proxy gives no way to {url}: {error}. {advice}", transient=True)
         advice = "Start your model server (ollama serve) or set LYMAN_BASE_URL."
-        return TransportError(f"Nothing answers at {url}. {advice}", transient=True)
+        return Failure(f"Nothing answers at {url}. {advice}", transient=True)
     if isinstance(error, httpx.TimeoutException):
         advice = "If the model needs longer, raise LYMAN_TIMEOUT."
-        return TransportError(f"{url} was silent for {model.timeout:g} seconds. {advice}")
-    return TransportError(f"The connection to {url} broke: {error}", transient=True)
+        return Failure(f"{url} was silent for {model.timeout:g} seconds. {advice}")
+    # A server may close a kept-alive connection just as a request goes out on it.
+    return Failure(f"The connection to {url} broke: {error}", transient=True, routine=reused)

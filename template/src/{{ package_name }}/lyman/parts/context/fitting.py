@@ -4,10 +4,7 @@ from itertools import accumulate, islice
 
 from ...codec import JSON
 from ...host import SetupError
-from ...model import Exchange, Failure
-from ...model.retry import Send
-from ...model.wire.failures import RAISE_THE_WINDOW
-from ...model.wire.tally import Tally
+from ...model import RAISE_THE_WINDOW, Exchange, Failure, Send, same_start
 from ...runner import Splice
 from ..layers import layer
 from .summary import with_summary
@@ -18,7 +15,16 @@ def fit_context(window: int, *, summarise: bool = False) -> Splice:
     """`window` is the tokens for a request and its reply. `lyman doctor --live` finds it."""
     if not isinstance(window, int) or window < 1:
         raise SetupError(f"fit_context needs the window as a number of tokens, not {window!r}.")
-    weigh = Tally(tokens_in_message)
+    weighed: tuple[list[JSON], list[int]] = ([], [])  # one value, as threads may share it
+
+    def weigh(messages: list[JSON]) -> list[int]:
+        """Only the new messages, or a long session would take quadratic time."""
+        nonlocal weighed
+        earlier, sizes = weighed
+        same = same_start(earlier, messages)
+        sizes = [*sizes[:same], *map(tokens_in_message, messages[same:])]
+        weighed = messages, sizes
+        return sizes
 
     def fit_context(exchange: Exchange, send: Send) -> Exchange:
         """Leaves the oldest turns out of a request that would not fit, half a window at a time."""

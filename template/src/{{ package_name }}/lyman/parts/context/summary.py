@@ -4,10 +4,7 @@ from zlib import crc32
 
 from ...codec import JSON, encode
 from ...conversation import Conversation
-from ...model import Delta, Exchange
-from ...model.retry import Send
-from ...model.wire.request import joined, request_body
-from ...model.wire.thinking import split_parts
+from ...model import Delta, Exchange, Send, joined, preview, request_body, split_parts
 from .tokens import PER_MESSAGE, shortened, tokens_in
 
 _HEADING = "Summary of our conversation so far:\n"
@@ -32,17 +29,16 @@ def with_summary(
     text = stored["text"]
     if new := dropped[stored["messages"] :]:
         exchange.tell([Delta("notice", "Summarising the oldest turns.")])
-        sent = send(_request(exchange, text, new, window, size))
-        if sent.reply and (written := sent.reply.message["content"].strip()):
+        asked = preview(send(_request(exchange, text, new, window, size)))
+        conversation = exchange.conversation.replace(usage=asked.usage)
+        # A summary that was cut short would stand for good in place of what it left out.
+        if asked.outcome is None and (written := asked.messages[-1]["content"].strip()):
             text = shortened(written, size)
             stored = {"messages": len(dropped), "check": _check(dropped, len(dropped))}
-            conversation = exchange.conversation.with_data(
-                summary_of_history=stored | {"text": text}
-            )
-            usage = conversation.usage + sent.reply.usage
-            exchange = exchange.replace(conversation=conversation.replace(usage=usage))
+            conversation = conversation.with_data(summary_of_history=stored | {"text": text})
         else:
             exchange.tell([Delta("notice", "The summary failed, and will be tried again.")])
+        exchange = exchange.replace(conversation=conversation)
     spare -= tokens_in(_HEADING) + PER_MESSAGE
     if not text or spare <= 0:
         return exchange, first_kept
@@ -66,7 +62,8 @@ def _request(exchange: Exchange, earlier: str, new: list[JSON], window: int, siz
     body = request_body(Conversation().with_user_message(prompt), model, [])
     unset = dict.fromkeys(("response_format", "tool_choice", "parallel_tool_calls", "stop"))
     limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
-    return Exchange(exchange.conversation, model, body).with_body(**unset, **{limit: for_reply})
+    asked = Exchange(exchange.conversation, model, body, purpose="summary")
+    return asked.with_body(**unset, **{limit: for_reply})
 
 
 def _line(message: JSON) -> str:

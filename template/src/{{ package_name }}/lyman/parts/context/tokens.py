@@ -3,7 +3,7 @@
 import string
 
 from ...codec import JSON, to_text
-from ...model.wire.thinking import split_parts
+from ...model import split_parts
 
 PER_MESSAGE = 8  # the template's markers
 PER_CALL = 20
