@@ -1,13 +1,11 @@
 """One template with four releases, and copies of a project planted from the first."""
 
-import json
 import shutil
 import subprocess
 import sys
 
 import pytest
-import yaml
-from support.planting import Project, commit_all, git, snapshot
+from support.planting import Site, commit_all, git, snapshot
 
 TEXT = "".join(f"line_{number} = {number}\n" for number in range(1, 21))
 MANAGED = ["pristine", "merged", "clash", "deleted", "ejected", "dropped", "moved", "ejected_gone"]
@@ -63,51 +61,6 @@ def history(tmp_path_factory):
     replace(managed / "ejected.py", "line_4 = 4", "line_4 = 'v4'")
     release("v4.0.0")
     return root
-
-
-class Site(Project):
-    """A project, as someone who keeps it up to date uses it."""
-
-    def copier(self, *arguments):
-        return self.python("-m", "copier", *arguments)
-
-    def update(self, ref, *arguments):
-        done = self.copier("update", "--defaults", f"--vcs-ref={ref}", *arguments)
-        assert done.returncode == 0, done.stderr
-        return done.stderr
-
-    def ok(self, *arguments, **options):
-        done = self.lyman(*arguments, **options)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    def refused(self, *arguments, code=2, **options):
-        done = self.lyman(*arguments, **options)
-        assert done.returncode == code, done.stdout + done.stderr
-        assert "Traceback" not in done.stdout + done.stderr
-        return done.stdout + done.stderr
-
-    def commit(self):
-        commit_all(self.root)
-
-    def status(self):
-        return git(self.root, "status", "--porcelain")
-
-    def read(self, name):
-        return (self.package / name).read_text()
-
-    def has(self, name):
-        return (self.package / name).exists()
-
-    def answers(self):
-        return yaml.safe_load((self.root / ".copier-answers.yml").read_text())
-
-    def states(self):
-        listed = json.loads(self.ok("list", "--json"))
-        return {each["name"]: (each["role"], each["state"]) for each in listed}
-
-    def copy_to(self, root):
-        return Site(shutil.copytree(self.root, root), "demo")
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -47,6 +46,11 @@ def test_the_project_passes_its_own_checks(copie, template, mypy_cache, archetyp
     assert ("prompt-toolkit>=3.0.52" in needs) == ("repl" in shells)
     assert ("mcp>=2.4" in needs) == (project.package / "lyman/parts/mcp").exists() == bool(extras)
 
+    assert (project.package / "lyman/shells/serving.py").exists() == ("daemon" in shells)
+    for name in ("lyman/bulk", "lyman/cli/eval", "lyman/cli/pages/view.js"):
+        assert (project.package / name).exists() == bool(extras)
+    assert len((project.root / ".copier-answers.yml").read_text().splitlines()) < 80
+
     passes(project.python("-m", "pytest", "-q", PYTEST_DISABLE_PLUGIN_AUTOLOAD=1))
     passes(project.lyman("doctor"))
     passes(project.python("-m", "ruff", "check"))
@@ -68,15 +72,20 @@ def test_the_wheel_installs_small_and_answers_outside_the_project(template_url, 
     uv("build", "--python", sys.executable, root)
     (wheel,) = root.glob("dist/*.whl")
     source = root / "src"
-    files = {str(file.relative_to(source)) for file in source.rglob("*") if file.is_file()}
-    assert files <= set(zipfile.ZipFile(wheel).namelist())
+    files = {file.relative_to(source).as_posix() for file in source.rglob("*.py")}
+    runtime = {file for file in files if "/lyman/cli/" not in file}
+    assert files & set(zipfile.ZipFile(wheel).namelist()) == runtime != files
     uv("venv", "--python", sys.executable, venv)
     uv("pip", "install", "--python", venv, wheel)
-    assert len(json.loads(uv("pip", "list", "--python", venv, "--format=json"))) <= 12
-    shutil.rmtree(root)
+    installed = json.loads(uv("pip", "list", "--python", venv, "--format=json"))
+    assert len(installed) <= 12 and "click" not in [package["name"] for package in installed]
+    root.rename(tmp_path / "checkout")
 
     turn = json.loads(passes(run(venv / "bin/my-agent", "--json", "what time is it?")))
     assert (turn["outcome"], turn["rounds"]) == ("answered", 2)
+    assert not (venv / "bin/lyman").exists()
+
+    uv("pip", "install", "--python", venv, "--editable", tmp_path / "checkout", "click")
     assert "doctor" in passes(run(venv / "bin/lyman", "--help"))
 
 

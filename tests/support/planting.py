@@ -1,5 +1,6 @@
 """Plants projects with the real Copier, from a git snapshot of the work tree."""
 
+import json
 import os
 import shutil
 import socket
@@ -35,12 +36,13 @@ def commit_all(folder, message="A change"):
 def snapshot(folder):
     """Commit the template as it is on disk to a new repository, and return its URL."""
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copy(ROOT / "copier.yml", folder)
+    for name in ("copier.yml", ".gitattributes"):
+        shutil.copy(ROOT / name, folder)
     for name in ("extensions", "template"):
         ignore = shutil.ignore_patterns("__pycache__", ".*_cache")
         shutil.copytree(ROOT / name, folder / name, ignore=ignore)
     commit_all(folder, "The template")
-    return f"git+file://{folder}"
+    return f"git+{folder.as_uri()}"
 
 
 def all_extras():
@@ -125,3 +127,48 @@ class Project:
     def append(self, name, text):
         with (self.package / name).open("a") as file:
             file.write(f"\n{text}\n")
+
+
+class Site(Project):
+    """A project, as someone who keeps it up to date uses it."""
+
+    def copier(self, *arguments):
+        return self.python("-m", "copier", *arguments)
+
+    def update(self, ref, *arguments):
+        done = self.copier("update", "--defaults", f"--vcs-ref={ref}", *arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    def ok(self, *arguments, **options):
+        done = self.lyman(*arguments, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def refused(self, *arguments, code=2, **options):
+        done = self.lyman(*arguments, **options)
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def commit(self):
+        commit_all(self.root)
+
+    def status(self):
+        return git(self.root, "status", "--porcelain")
+
+    def read(self, name):
+        return (self.package / name).read_text()
+
+    def has(self, name):
+        return (self.package / name).exists()
+
+    def answers(self):
+        return yaml.safe_load((self.root / ".copier-answers.yml").read_text())
+
+    def states(self):
+        listed = json.loads(self.ok("list", "--json"))
+        return {each["name"]: (each["role"], each["state"]) for each in listed}
+
+    def copy_to(self, root):
+        return Site(shutil.copytree(self.root, root), "demo")
