@@ -1,4 +1,4 @@
-"""A project planted from the first release updates to today's template, and keeps all that it has."""
+"""A project planted from the first release updates to today's, and keeps all that it has."""
 
 import io
 import json
@@ -168,7 +168,7 @@ def test_its_daemon_and_webhook_answer(updated):
     with Daemon(updated) as daemon:
         assert daemon.ask(b"What time is it?\n") == "It is late.\n"
     with Daemon(updated, "webhook") as webhook:
-        url = f"http://127.0.0.1:{webhook.port}/"
+        url = f"http://127.0.0.1:{webhook.port}/events"
         response = httpx.post(url, json={"input": "What time is it?"}, trust_env=False, timeout=60)
         assert response.json()["answer"] == "It is late."
 

@@ -1,6 +1,8 @@
 import pytest
 from my_agent.lyman.cli.live import examine
+from my_agent.lyman.model import read_text_calls
 from my_agent.lyman.parts.context import fit_context
+from my_agent.lyman.parts.structured import structured_output
 from my_agent.lyman.parts.text_tools import text_tools
 from support.agents import agent_with
 from support.parts import END_OF_CIRCUIT, turn_of
@@ -65,7 +67,7 @@ def test_the_window_comes_with_its_setting_and_splice(routes, setting, report, s
     ("abilities", "expected"),
     [
         ({"native": error(400, "no tools"), "text": WRITTEN}, ".splice(text_tools())"),
-        ({"native": WRITTEN, "text": WRITTEN}, "--jinja"),
+        ({"native": WRITTEN, "text": WRITTEN}, "--tool-call-parser"),
         ({"native": "42"}, "neither native nor as text"),
         ({"schema": "Hello."}, ".splice(structured_output("),
         ({"schema": error(400, "unknown field")}, "not enforced (The server answered 400"),
@@ -79,7 +81,12 @@ def test_findings(abilities, expected, report):
 
 def test_parts_that_are_there_already_are_not_advised(report, server):
     server.routes |= OLLAMA
-    assert ".splice(" not in report(text_tools(), fit_context(4096), native="42", text=WRITTEN)
+    parts = text_tools(), fit_context(4096), structured_output(int)
+    assert ".splice(" not in report(*parts, native="42", text=WRITTEN, schema="Hello.")
+
+
+def test_calls_as_text_are_no_weakness_in_a_circuit_that_reads_them(report):
+    assert "ok    tool calls: written as text" in report(read_text_calls, native=WRITTEN)
 
 
 def test_a_server_that_answers_to_any_name_is_pointed_out(report, server):

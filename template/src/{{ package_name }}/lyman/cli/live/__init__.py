@@ -7,11 +7,19 @@ from typing import NamedTuple
 import click
 
 from ...codec import decode
-from ...model import INLINE, THINKING_FIELDS, Model, list_models, thinking_of
+from ...model import (
+    INLINE,
+    THINKING_FIELDS,
+    Model,
+    context_window,
+    list_models,
+    read_text_calls,
+    thinking_of,
+)
 from ...parts.text_tools import text_tools
 from ...runner import Agent
 from ...text import one_line, printable
-from .probes import add, ask, context_window, with_params
+from .probes import add, ask, with_params
 
 SMALL_WINDOW = 8192  # one tool result of the default size would nearly fill anything less
 SLOW_START, SLOW_RATE = 10.0, 5.0  # in seconds, and in tokens a second
@@ -39,14 +47,14 @@ def examine(agent: Agent) -> bool:
         return False
     _show(Finding(f"server: reachable, first reply in {first.seconds:.1f} s"))
     _show(_model(model))
-    parts = _stage_names(agent)
-    _show(_window(model, "fit_context" in parts))
+    parts = _modules_in_use(agent)
+    _show(_window(model, "context" in parts))
     _show(_thinking(first.reply.message))
     # Thinking may be cut before it shows, so a greeting that is too long counts as thinking.
     thinks = thinking_of(first.reply.message) or first.turn.outcome == "truncated"
     patient = with_params(model, **{limit: 2048 if thinks else 200})
-    _show(_tool_calls(patient, "text_tools" in parts))
-    _show(_schema(patient, "structured_output" in parts))
+    _show(_tool_calls(patient, parts))
+    _show(_schema(patient, "structured" in parts))
     _show(_speed(model))
     return True
 
@@ -58,9 +66,12 @@ def _show(finding: Finding, mark: str = "") -> None:
         click.echo(f"        {line}")
 
 
-def _stage_names(agent: Agent) -> set[str]:
+def _modules_in_use(agent: Agent) -> set[str]:
+    """The modules and packages of lyman's that the circuit's stages come from."""
     with suppress(Exception):  # the offline checks have reported it
-        return {stage.name for _, stage in agent.circuit(deque(), agent.model).walk()}
+        stages = agent.circuit(deque(), agent.model).walk()
+        modules = [getattr(stage.fn, "__module__", "") for _, stage in stages]
+        return {name for module in modules for name in module.partition(".lyman.")[2].split(".")}
     return set()
 
 
@@ -108,22 +119,29 @@ def _thinking(message: dict[str, object]) -> Finding:
     return Finding(f"thinking: in the `{field}` field" if field else "thinking: none seen")
 
 
-def _tool_calls(model: Model, spliced: bool) -> Finding:
+def _tool_calls(model: Model, parts: set[str]) -> Finding:
     prompt = "Use the add tool to add 17 and 25."
     native = ask(model, prompt, tools=(add,))
     if native.called:
         return Finding("tool calls: native")
+    is_unparsed = native.turn.outcome == "unparsed_call"
+    if (
+        is_unparsed
+        and "text_calls" in parts
+        and ask(model, prompt, read_text_calls, tools=(add,)).called
+    ):
+        return Finding("tool calls: written as text, which read_text_calls in your circuit reads")
     why = f"natively, {native.turn.error}" if native.turn.outcome == "error" else "no native call"
     if not ask(model, prompt, text_tools(), tools=(add,)).called:
         return Finding(
             f"tool calls: neither native nor as text ({why})",
             "If your agent needs tools, set LYMAN_MODEL to a model that is trained to call them.",
         )
-    if spliced:
+    if "text_tools" in parts:
         return Finding("tool calls: as text only, and text_tools is spliced in")
     advice = _splice("To use them", "text_tools", "text_tools()")
-    if native.turn.outcome == "unparsed_call":
-        advice += "\nOr have the server parse them: llama-server --jinja, or vllm serve "
+    if is_unparsed:
+        advice += "\nOr have the server parse them, as in vllm serve "
         advice += "--enable-auto-tool-choice --tool-call-parser NAME"
     return Finding(f"tool calls: as text only ({why})", advice)
 

@@ -1,10 +1,8 @@
 """What `doctor --live` asks of a server. The user's prompt, circuit and tools play no part."""
 
-from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 
-from ...codec import JSON
 from ...conversation import Conversation
 from ...model import (
     Delta,
@@ -12,8 +10,6 @@ from ...model import (
     Model,
     Reply,
     chat_completion,
-    look_up,
-    ollama_window,
     on_delta,
 )
 from ...pipeline import side_worker, source_worker
@@ -58,21 +54,3 @@ def ask(model: Model, prompt: str, *splices: Splice, tools: tuple[Tool, ...] = (
 
 def with_params(model: Model, **params: object) -> Model:
     return model.replace(params={**model.params, **params})
-
-
-def context_window(model: Model) -> tuple[int, str] | None:
-    """The window that the model is loaded with, and the setting that changes it."""
-    if window := ollama_window(model):
-        return window, "OLLAMA_CONTEXT_LENGTH=16384 ollama serve"
-    with suppress(TypeError, LookupError, ValueError):
-        settings = look_up(model, "../props")["default_generation_settings"]
-        if window := int(settings["n_ctx"]):
-            return window, "llama-server -c 16384"
-    for path, field, setting in (
-        ("models", "max_model_len", "vllm serve --max-model-len 16384"),
-        ("../api/v0/models", "loaded_context_length", "Context Length in LM Studio"),
-    ):
-        with suppress(TypeError, LookupError, ValueError):
-            listed: list[JSON] = look_up(model, path)["data"]
-            return int({each["id"]: each for each in listed}[model.name][field]), setting
-    return None
