@@ -11,6 +11,7 @@ from typing import Literal
 import pytest
 from my_agent.lyman.host import SetupError
 from my_agent.lyman.parts.cache import Attempt, attempt, cached
+from my_agent.lyman.parts.confidence import confidence
 from my_agent.lyman.parts.examples import examples
 from my_agent.lyman.parts.structured import structured_output
 from my_agent.lyman.replay import assert_replays
@@ -174,6 +175,12 @@ def test_the_vote_answers_with_no_request(server):
     assert (turn.value, turn.model) == ({"team": "bug", "urgent": True}, "vote")
     assert ask(server, "nothing in common", examples("plain.csv", vote=0)).outcome == "answered"
     assert not server.requests
+
+
+def test_a_later_splice_takes_the_place_of_an_earlier_one(server):
+    earlier = examples("plain.csv"), confidence(at_least=1)
+    turn = ask(server, "app crash", *earlier, examples("plain.csv", vote=0), confidence())
+    assert (turn.answer, server.requests) == ("bug", [])
 
 
 def test_the_model_is_asked_only_where_the_vote_is_not_sure(server):

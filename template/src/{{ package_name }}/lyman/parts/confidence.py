@@ -13,6 +13,7 @@ from ..runner import Circuit, Splice
 from .check import has_answer
 from .layers import layer
 
+_TAG = "confidence"
 # In JSON these are the values, as a key is matched first and has no group. In prose, the words.
 _VALUE = re.compile(r'"(?:[^"\\]|\\.)*+"\s*:|"((?:[^"\\]|\\.)*+)"|([\w-]+)')
 _UNMEASURED = (
@@ -22,7 +23,10 @@ _UNMEASURED = (
 
 
 def confidence(at_least: float = 0.0) -> Splice:
-    """Sets `turn.confidence`. Below `at_least` the turn is `unsure`, and keeps its `guess`."""
+    """Sets `turn.confidence`. Below `at_least` the turn is `unsure`, and keeps its `guess`.
+
+    It takes the place of any earlier confidence() in the circuit.
+    """
     least = checked_share("at_least", at_least)
 
     def confidence(exchange: Exchange, send: Send) -> Exchange:
@@ -56,8 +60,9 @@ def confidence(at_least: float = 0.0) -> Splice:
         return turn.finish("unsure", why).replace(guess=guess)
 
     def add_confidence(circuit: Circuit) -> Circuit:
-        judged = circuit.after(MODEL_CALL, relay_worker(unsure, when=has_answer))
-        return judged.splice(layer(confidence, order=52))  # inside fallback, which then takes over
+        judging = relay_worker(unsure, when=has_answer, tags=[_TAG])
+        circuit = circuit.without(_TAG).after(MODEL_CALL, judging)
+        return circuit.splice(layer(confidence, 52, _TAG))  # inside fallback, which then takes over
 
     return add_confidence
 

@@ -16,11 +16,15 @@ from ..cache import attempt
 from ..confidence import all_at_once, answer_in, checked_share
 from ..layers import layer, with_instructions
 from ..structured import response_format, structure_of
-from .labelled import WHOLE, Labelled
+from .labelled import WHOLE, Labelled, replies_of
+from .search import copy_key
 from .source import Source, source_of
 from .vote import Neighbours, Vote
 
+__all__ = ["VOTE", "can_vote", "copy_key", "examples", "replies_of"]
+
 VOTE = "vote"  # `turn.model`, where the neighbours answered
+_TAG = "examples"
 
 
 def examples(
@@ -34,6 +38,7 @@ def examples(
     """Adds up to `k` cases to each request. With `narrow`, a label must be one of theirs.
 
     Where the neighbours' vote is at least as sure as `vote`, it answers and no model is asked.
+    It takes the place of any earlier examples() in the circuit.
     """
     if type(k) is not int or k < 1:
         raise SetupError(f"k must be a whole number, 1 or more, and not {k!r}.")
@@ -44,10 +49,11 @@ def examples(
         stages = _Stages(source, k, narrow, sure_enough)
         if structure := structure_of(circuit):
             stages.read_labels(structure.schema)  # so that an unfit file is refused at start
-        finding = relay_worker(stages.find_examples, when=is_first_round, tags=["recorded"])
-        return circuit.after(REQUEST, finding).splice(
-            layer(stages.show_examples, order=10),  # outside describe_structure
-            layer(stages.vote, order=55),  # inside fallback and confidence, as a model would be
+        finding = relay_worker(stages.find_examples, when=is_first_round, tags=[_TAG, "recorded"])
+        circuit = circuit.without(_TAG).after(REQUEST, finding)
+        return circuit.splice(
+            layer(stages.show_examples, 10, _TAG),  # outside describe_structure
+            layer(stages.vote, 55, _TAG),  # inside fallback and confidence, as a model would be
         )
 
     return add_examples

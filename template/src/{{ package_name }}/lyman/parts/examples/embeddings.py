@@ -11,8 +11,7 @@ from ...conversation import Conversation
 from ...host import SetupError, setting
 from ...host.database import Database
 from ...host.state import private_file
-from ...model import Exchange, Failure, Model, post
-from ...model.retry import retrying
+from ...model import Exchange, Failure, Model, post, retrying
 
 Floats = NDArray[np.floating[Any]]
 

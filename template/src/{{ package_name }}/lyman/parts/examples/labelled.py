@@ -44,10 +44,7 @@ class Labelled:
         self.can_vote = needed.union((schema or {}).get("required", ())) <= self.choices.keys()
 
     def as_text(self, answer: JSON) -> str:
-        """An answer as the model should write it."""
-        if self.is_plain:
-            return str(answer[WHOLE])
-        return to_text(answer if self._is_object else answer[WHOLE])
+        return _as_text(answer, self._schema)
 
     def read(self, reply: str) -> JSON | None:
         """The answer that a reply gives, or None if it cannot be read."""
@@ -87,7 +84,7 @@ class Labelled:
     def _cases_in(self, rows: Sequence[Row]) -> dict[str, Case]:
         """Where rows have the same input, the last one counts."""
         cases = {}
-        for row, answer in zip(rows, self._answers_of(rows), strict=True):
+        for row, answer in zip(rows, _answers_of(rows, self._schema), strict=True):
             if answer and not row.images:
                 text = hide(row.input)
                 key = blake2b(text.encode(), digest_size=6).hexdigest()
@@ -99,14 +96,6 @@ class Labelled:
                 f"example to show. Put the answers in columns called: {', '.join(names)}."
             )
         return cases
-
-    def _answers_of(self, rows: Sequence[Row]) -> list[JSON]:
-        if self._schema is None:
-            return [{WHOLE: row.label.strip()} if row.label else {} for row in rows]
-        if self._is_object:
-            return read_labels(rows, self._schema)
-        as_columns = [row._replace(fields={WHOLE: row.label or ""}, reference=()) for row in rows]
-        return read_labels(as_columns, {"properties": {WHOLE: self._schema}})
 
     def _fixed_values(self) -> Choices:
         """What each field allows, if that is a fixed set. Plain answers are one if they repeat."""
@@ -121,6 +110,28 @@ class Labelled:
     def _values_of(field: str, cases: list[Case], known: list[Any]) -> list[Any]:
         values, allowed = [case.answer.get(field, ...) for case in cases], set(known)
         return [value for value in values if is_scalar(value) and value in allowed]
+
+
+def replies_of(rows: Sequence[Row], schema: JSON | None) -> list[str | None]:
+    """Each row's answer as the model should write it, or None where it has none."""
+    return [_as_text(answer, schema) if answer else None for answer in _answers_of(rows, schema)]
+
+
+def _answers_of(rows: Sequence[Row], schema: JSON | None) -> list[JSON]:
+    if schema is None:
+        return [{WHOLE: row.label.strip()} if row.label else {} for row in rows]
+    if fields := fields_of(schema):
+        labels = read_labels(rows, schema)
+        # In the schema's order, which is the one that a server enforces.
+        return [{name: each[name] for name in fields if name in each} for each in labels]
+    as_columns = [row._replace(fields={WHOLE: row.label or ""}, reference=()) for row in rows]
+    return read_labels(as_columns, {"properties": {WHOLE: schema}})
+
+
+def _as_text(answer: JSON, schema: JSON | None) -> str:
+    if schema is None:
+        return str(answer[WHOLE])
+    return to_text(answer if fields_of(schema) else answer[WHOLE])
 
 
 def is_scalar(value: Any) -> bool:

@@ -33,7 +33,7 @@ class Search:
         self._cases = [*labelled.cases.values()]
         self._copies: dict[str, list[int]] = defaultdict(list)
         for place, case in enumerate(self._cases):
-            self._copies[_bare(case.text)].append(place)
+            self._copies[copy_key(case.text)].append(place)
         texts = [case.text[:COMPARED] for case in self._cases]
         self._index = _ByMeaning(texts, embedder) if embedder else _ByWords(texts)
         self._trust = self._earned_trust() if labelled.choices else 1
@@ -46,7 +46,7 @@ class Search:
         query = self._index.query(text[:COMPARED])
         scores = self._index.scores(query)
         if hold_out:
-            scores[self._copies.get(_bare(text), [])] = 0
+            scores[self._copies.get(copy_key(text), [])] = 0
         nearest = _highest(scores)
         if not len(nearest):
             return []
@@ -137,7 +137,7 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
-def _bare(text: str) -> str:
+def copy_key(text: str) -> str:
     """Texts are copies if they differ only in case, spacing and punctuation."""
     return "".join(_words(text)) or text.strip()
 
