@@ -116,7 +116,8 @@ class _Stages:
         if exchange.purpose or not labelled.choices:
             return send(exchange)
         if self._is_settled(exchange, vote):
-            sent = _answered(exchange, labelled.as_text(vote.winner()))
+            response = completion(labelled.as_text(vote.winner()))
+            sent = exchange.with_response({**response, "model": VOTE})
         elif labelled.is_plain:
             sent = _unquoted(response_format(all_at_once(exchange), send))
         else:
@@ -134,11 +135,6 @@ class _Stages:
         if self._sure_enough is None or exchange.unsure or not is_first_round(exchange):
             return False
         return vote.share_of(vote.winner()) >= self._sure_enough
-
-
-def _answered(exchange: Exchange, answer: str) -> Exchange:
-    voting = exchange.replace(model=exchange.model.replace(name=VOTE))
-    return voting.with_response(completion(answer))
 
 
 def _unquoted(sent: Exchange) -> Exchange:
