@@ -185,6 +185,7 @@ def test_ordinary_types_arrive_as_declared(kind, value, built):
         (dict[Decimal, int], {"1": 1, "1.0": 2}, "same"),
         (Annotated[float, Field(description="A rate.")], "NaN", "number"),
         (Annotated[float | date, Field(description="A rate.")], "inf", "finite"),
+        (Annotated[Positive | bool, Field()], 0, "not allowed"),
         (Positive, True, "integer"),
         (Form, {"fee": "NaN"}, "finite"),
     ],
@@ -201,6 +202,8 @@ def test_a_limit_that_pydantic_would_ignore_stops_the_agent():
 
     with pytest.raises(SetupError, match=r"Mixed would ignore msgspec\.Meta"):
         toolbox([taking(Mixed)])
+    with pytest.raises(SetupError, match="HttpUrl would ignore"):
+        toolbox([taking(Annotated[pydantic.HttpUrl, Meta(max_length=20)])])
 
 
 @pytest.mark.parametrize(

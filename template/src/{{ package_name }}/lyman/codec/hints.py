@@ -100,12 +100,7 @@ def members_of(kind: Any) -> list[Member] | None:
     if hasattr(cls, "__dataclass_fields__"):
         return _of_dataclass(cls, _hints(kind))
     if hasattr(cls, "__attrs_attrs__"):
-        hints, fields = _hints(kind), cls.__attrs_attrs__
-        return [
-            Member(f.alias, f.name, hints.get(f.name, Any), repr(f.default) == "NOTHING")
-            for f in fields
-            if f.init
-        ]
+        return _of_attrs(cls.__attrs_attrs__, _hints(kind))
     if hasattr(cls, "__required_keys__"):
         return _of_typed_dict(cls.__required_keys__, _hints(kind))
     if hasattr(cls, "_fields") and hasattr(cls, "_field_defaults"):
@@ -139,6 +134,18 @@ def _of_dataclass(cls: type, hints: dict[str, Any]) -> list[Member]:
         default = _default(field.default, field.default_factory, absent=MISSING)
         if field.init:
             members.append(Member(field.name, field.name, hints[field.name], required, default))
+    return members
+
+
+def _of_attrs(fields: Any, hints: dict[str, Any]) -> list[Member]:
+    members = []
+    for field in fields:
+        required = repr(field.default) == "NOTHING"
+        default = NO_DEFAULT if required else field.default
+        if field.init:
+            members.append(
+                Member(field.alias, field.name, hints.get(field.name, Any), required, default)
+            )
     return members
 
 

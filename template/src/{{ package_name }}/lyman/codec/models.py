@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 
 from .hints import DECIMAL_PATTERN, everything_in, is_pydantic, is_union, members_of
-from .json import JSON, encode
+from .json import JSON, encode, to_text
 from .repair import misfit
 from .schemas import inline
 from .shapes import Shape
@@ -23,7 +23,7 @@ def by_pydantic(hint: Any) -> Shape:
         raise TypeError("annotated_types needs pydantic; use msgspec.Meta for limits")
     classes = [each for each in everything_in(hint) if members_of(each) is not None]
     for model in filter(is_pydantic, classes):
-        if any(map(_is_msgspec_limit, everything_in(model))):
+        if any(map(is_msgspec_limit, everything_in(model))):
             raise TypeError(f"{model.__name__} would ignore msgspec.Meta; use Field for limits")
     try:
         adapter = pydantic.TypeAdapter(hint)
@@ -45,15 +45,15 @@ def by_pydantic(hint: Any) -> Shape:
             built = adapter.validate_json(document, extra="forbid")
         if problem := misfit(value, schema):  # pydantic takes true or "NaN" for a number
             raise ValueError(problem)
-        for sent, part in _pairs(value, built, names) if has_choices else ():
-            if isinstance(part, float) and not isfinite(part):
-                raise ValueError(f"Expected a finite number, got {sent}")
+        if has_choices:
+            for sent, part in _pairs(value, built, names):
+                _check_number(sent, part)
         return built
 
     return Shape(schema, build)
 
 
-def _is_msgspec_limit(note: Any) -> bool:
+def is_msgspec_limit(note: Any) -> bool:
     limits = ("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length", "tz")
     return isinstance(note, msgspec.Meta) and any(getattr(note, n) is not None for n in limits)
 
@@ -64,6 +64,14 @@ def _is_choice(kind: Any) -> bool:
 
 def _names_by_key(cls: Any) -> dict[str, str]:
     return {member.key: member.name for member in members_of(cls) or ()}
+
+
+def _check_number(sent: Any, built: Any) -> None:
+    """What one member of a union refuses, pydantic may convert for another: 0 to False, say."""
+    if isinstance(built, float) and not isfinite(built):
+        raise ValueError(f"Expected a finite number, got {sent}")
+    if {type(sent), type(built)} in ({bool, int}, {bool, float}):
+        raise ValueError(f"{to_text(sent)} is not allowed")
 
 
 def _pairs(value: Any, built: Any, names: dict[type, dict[str, str]]) -> Iterator[tuple[Any, Any]]:

@@ -25,8 +25,9 @@ from .hints import (
     unwrapped,
 )
 from .json import JSON, encode
+from .models import by_pydantic, is_msgspec_limit
 from .repair import repair
-from .schemas import inline
+from .schemas import inline, without
 from .shapes import Field, Shape, of_fields
 
 _CONTAINERS = {"object": dict, "array": list}
@@ -80,13 +81,12 @@ def _of_theirs(
     kind: Any, notes: list[Any], limits: list[msgspec.Meta], within: tuple[Any, ...]
 ) -> Shape:
     """pydantic builds the value, once it has passed any of msgspec's limits."""
-    from .models import by_pydantic
-
     shape = by_pydantic(annotated(kind, notes))
-    has_limits = any(isinstance(each, msgspec.Meta) for each in everything_in(kind))
-    if (limits or has_limits) and not is_pydantic(kind):
-        return _also_checked(shape, _of_parts(kind, limits, (*within, kind)))
-    return shape
+    if not any(map(is_msgspec_limit, [*limits, *everything_in(kind)])):
+        return shape
+    if is_pydantic(kind):
+        raise TypeError(f"{kind.__name__} would ignore msgspec.Meta; use Field for limits")
+    return _also_checked(shape, _of_parts(kind, limits, (*within, kind)))
 
 
 def _refuse(kind: Any) -> JSON:
@@ -160,19 +160,22 @@ def _of_container(kind: Any, within: tuple[Any, ...]) -> Shape:
     if origin is tuple and arguments[-1] is not ...:
         places = [str(at) for at in range(len(arguments))]
         members = [Member(at, at, hint, True) for at, hint in zip(places, arguments, strict=True)]
-        return _then(_as_array(_fields(members, within)), _as_tuple)
+        shape = _then(_as_array(_fields(members, within)), _as_tuple)
+        return shape.updated({"items": False})
     # msgspec knows which class stands for an abstract one, such as list for Sequence.
     blank = _by_msgspec(origin)
     if issubclass(origin, Mapping):
         key, item = (of_type(each, within) for each in arguments)
-        schema = {**blank.exact, "additionalProperties": item.exact}
+        names = without(key.exact, "type") if key.exact.get("type", "string") == "string" else {}
+        schema = {**blank.exact, "propertyNames": names} if names else blank.exact
+        schema = {**schema, "additionalProperties": item.exact}
         return Shape(schema, partial(_build_mapping, key, item))
     item, make = of_type(arguments[0], within), type(blank.build([]))
 
     def build_items(values: list[Any]) -> Any:
         return make(map(item.build, values))
 
-    return _then(_by_msgspec(list), build_items).updated({**blank.exact, "items": item.exact})
+    return _then(_by_msgspec(list), build_items).updated({"items": item.exact, **blank.exact})
 
 
 def _as_tuple(built: JSON) -> tuple[Any, ...]:
@@ -219,5 +222,6 @@ def _as_array(fields: list[Field]) -> Shape:
     def build_named(values: list[Any]) -> Any:
         return by_name.build(dict(zip(keys, values, strict=False)))
 
-    shape = _then(_by_msgspec(list, lengths), build_named)
-    return shape.updated({"prefixItems": [field.schema for field in fields]})
+    schema: JSON = {"type": "array", "prefixItems": [field.schema for field in fields]}
+    schema |= {"minItems": lengths.min_length, "maxItems": lengths.max_length}
+    return Shape(schema, _then(_by_msgspec(list, lengths), build_named).build)

@@ -16,8 +16,8 @@ _TYPE_WORDS = {"optional", "required", "of", "or", "none", "string", "integer", 
 
 def split_docstring(docstring: str, hints: Mapping[str, object]) -> tuple[str, dict[str, str]]:
     """The description, and the entry of each parameter. `hints` has their names and types."""
-    if not hints or (":" not in docstring and "\n" not in docstring):
-        return docstring, {}  # and no expression is compiled
+    if not any(word in docstring.lower() for word in ("arg", "param", "keyword")):
+        return docstring, {}  # so most tools do not pay for compiling the expressions
     lines = docstring.splitlines()
     kept: list[str] = []
     entries: dict[str, str] = {}
