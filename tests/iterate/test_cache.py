@@ -89,3 +89,45 @@ def test_a_foreign_or_newer_file_is_refused_untouched(tmp_path):
         with pytest.raises(SetupError, match=message):
             open_cache(path)
         assert path.read_bytes() == before
+
+
+def serve(server, name, **entry):
+    """Has `server` hold one model, which answers to any name as llama-server's does."""
+    server.routes["/v1/models"] = {"data": [{"id": name, "owned_by": "llamacpp", **entry}]}
+    server.default = {**reply(f"from {name} {entry}"), "model": name}
+
+
+@pytest.mark.parametrize("other", [("b.gguf", {}), ("a.gguf", {"meta": {"size": 2}})], ids=str)
+def test_each_model_behind_one_url_and_name_has_its_own_replies(server, runner, other):
+    turns = []
+    for name, entry in [("a.gguf", {}), other] * 2:
+        serve(server, name, **entry)
+        turns.append(runner().ask("a"))
+    assert turns[0].answer != turns[1].answer
+    assert (turns[2:], turns[1].model, len(server.requests)) == (turns[:2], other[0], 2)
+
+
+def test_a_run_can_be_made_from_the_cache_with_no_server(runner):
+    with Server() as gone:
+        serve(gone, "a.gguf")
+        first = runner(url=gone.url).ask("a")
+    assert runner(url=gone.url).ask("a") == first
+
+
+@pytest.mark.parametrize(("now", "requests"), [("a.gguf", 1), ("b.gguf", 2)])
+def test_a_reply_under_the_request_s_key_alone_is_served_for_its_model(
+    server, runner, file, now, requests
+):
+    serve(server, "a.gguf")
+    runner().ask("a")
+    open_cache(file).query("UPDATE replies SET key = substr(key, 1, 32)")  # as first released
+    serve(server, now)
+    assert (runner().ask("a").model, len(server.requests)) == (now, requests)
+
+
+def test_a_reply_that_cannot_be_stored_is_still_the_answer(server, runner, file, caplog):
+    agent = runner()
+    agent.ask("a")
+    open_cache(file).query("PRAGMA query_only = 1")
+    assert [agent.ask(text).answer for text in "abc"] == ["done"] * 3
+    assert (len(server.requests), caplog.text.count("not being cached")) == (3, 1)

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from my_agent.lyman.model import Model, on_delta
@@ -107,3 +108,17 @@ def test_a_history_overflows_only_once_it_outgrows_the_window(live, turns, outco
 )
 def test_a_prompt_that_fits_raises_no_alarm(live, text):
     assert runner(live, max_tokens=1).ask(text).outcome in ("truncated", "answered", "empty")
+
+
+def test_a_reply_that_repeats_one_token_is_no_answer(live):
+    turn = runner(live, max_tokens=60).ask("Go on with this: " + "0" * 200)
+    print(turn.messages[-1], turn.error)
+    assert turn.outcome != "answered" or "0" * 30 not in turn.answer
+
+
+def test_requests_that_each_fit_are_all_answered_at_once(live):
+    """For llama-server with slots that share the window: -np 4 --kv-unified."""
+    agent = runner(live, max_tokens=8)
+    with ThreadPoolExecutor(4) as pool:
+        turns = list(pool.map(agent.ask, [f"{n}: {DENSE * 50}" for n in range(4)]))
+    assert {turn.outcome for turn in turns} <= {"answered", "truncated"}

@@ -157,7 +157,10 @@ def test_each_step_is_summarised_once_even_across_processes(server):
     assert "Summary" not in str(turn.messages)
 
 
-@pytest.mark.parametrize("failure", [error(400, "no"), reply(reasoning="Hm", finish="length")])
+@pytest.mark.parametrize(
+    "failure",
+    [error(400, "no"), reply(reasoning="Hm"), reply("The user first", finish="length")],
+)
 def test_a_failed_summary_is_tried_again_and_a_long_one_is_cut(server, failure):
     server.play(failure, "ok", WORDS * 999)
     runner = runner_with(server.url, (), fit_context(1000, summarise=True))

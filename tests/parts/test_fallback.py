@@ -1,6 +1,7 @@
 import pytest
 from my_agent.lyman.model import Model
 from my_agent.lyman.parts.fallback import fallback
+from my_agent.lyman.parts.layers import layer
 from support.agents import runner_with
 from support.parts import Display, splice_into, turn_of
 from support.server import HANG_UP, Raw, Server, call, error, event, reply
@@ -89,3 +90,28 @@ def test_the_script_says_which_model_answered(project, server):
     server.play(error(404, "no such model"))
     turn = turn_of(project, "go")
     assert (turn["answer"], turn["model"]) == ("done", "spare")
+
+
+def doubting(asked):
+    def doubt(exchange, send):
+        asked.append(exchange.unsure)
+        sent = send(exchange)
+        return sent.replace(unsure=bool(sent.reply) and "Maybe" in sent.reply.message["content"])
+
+    return layer(doubt, order=55)
+
+
+@pytest.mark.parametrize(
+    ("second", "answer", "model"),
+    [
+        ("Surely.", "Surely.", "b"),
+        ("Maybe not.", "Maybe not.", "b"),
+        (error(400, "no"), "Maybe.", "m"),
+    ],
+)
+def test_an_unsure_reply_gets_a_second_opinion(server, second, answer, model):
+    server.play(reply("Maybe.", usage=(9, 1)), second)
+    asked = []
+    turn = runner_with(server.url, (), fallback("b"), doubting(asked)).ask("go")
+    assert (turn.answer, turn.model, asked) == (answer, model, [False, True])
+    assert (turn.usage.prompt_tokens, turn.rounds) == (9, 1)

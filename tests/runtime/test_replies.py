@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from my_agent.lyman.model import on_delta
-from my_agent.lyman.model.wire.thinking import thinking_of
+from my_agent.lyman.model import on_delta, thinking_of
+from my_agent.lyman.pipeline import side_worker
 from support.agents import runner_with
+from support.parts import Display
 from support.server import Raw, call, event, reply, stream
 from support.wire_tools import recording_tools
 
@@ -134,6 +135,24 @@ def test_arguments_are_mended_only_where_there_is_one_reading(
             "4",
         ),
         ("<think>hm</think>Close with\n</think>", "hm", "Close with\n</think>"),
+        ("<acme:thinking>hm</acme:thinking>\nParis", "hm", "Paris"),
+        ("<reasoning>hm</reasoning>Paris", "hm", "Paris"),
+        (
+            "<|begin_of_thought|>hm<|end_of_thought|>\n<|begin_of_solution|>4",
+            "hm",
+            "4",
+        ),
+        ("hm<|END_THINKING|><|START_RESPONSE|>Paris<|END_RESPONSE|>", "hm", "Paris"),
+        ("<|think|>hm<|end|><|begin|>assistant<|content|>Paris", "hm", "Paris"),
+        ("<|channel>thought\nhm\n<channel|>Paris<turn|>", "hm", "Paris"),
+        ("<|channel|>final<|message|>Paris<|return|>", "", "Paris"),
+        ("<|channel|>analysis<|message|>hm<|end|>", "hm", None),
+        (
+            "They ask about <think> tags.\n</think>\n\nParis",
+            "They ask about <think> tags.",
+            "Paris",
+        ),
+        ("So `</think>` ends it.</think>Paris", "So `</think>` ends it.", "Paris"),
         ("<think>never closed", "never closed", None),
         *[
             (text, "", text)
@@ -146,6 +165,12 @@ def test_arguments_are_mended_only_where_there_is_one_reading(
                 "Split on sep=</think> first.",
                 "模型用</think>标签结束思考。",
                 "```\n</think>\n```",
+                "The closing tag is:\n</think>\n\nIt stands alone.",
+                "Write <think>notes</think> first.",
+                "The form is\n<think>\nnotes\n</think>\n\nanswer",
+                "ChatML ends a turn with <|im_end|>",
+                "<thinker>Kant</thinker> [THINKER]",
+                "thought\nbought",
                 "  indented, and 1 < 2 <thin",
             )
         ],
@@ -348,3 +373,161 @@ def test_arguments_are_found_under_the_name_parameters(server, streamed):
     asked = {"tool_calls": [{"name": "add", "parameters": json.loads(ONE)}]}
     whole = Raw(json.dumps({"choices": [{"message": asked}]}))
     assert ask(server, stream(asked) if streamed else whole, stream=streamed)[1] == [ADD_ONE]
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("reason", "outcome"),
+    [
+        *[(reason, "answered") for reason in ("stop", "STOP", "eos_token", "end_turn")],
+        *[(reason, "truncated") for reason in ("length", "MAX_TOKENS", "max_new_tokens")],
+        *[(reason, "error") for reason in ("preempted", "unload", "other", "stopped_by_admin")],
+    ],
+)
+def test_only_a_finish_reason_known_to_be_good_gives_an_answer(server, streamed, reason, outcome):
+    assert ask(server, reply("Pa", finish=reason), stream=streamed)[0].outcome == outcome
+
+
+def with_no_reason(streamed, message, **fields):
+    choice = {"delta" if streamed else "message": message, "finish_reason": None}
+    body = json.dumps({"choices": [choice], **fields})
+    return Raw(f"data: {body}\n\ndata: [DONE]\n\n" if streamed else body)
+
+
+@both_ways
+def test_no_finish_reason_fails_only_on_a_server_that_gives_them(server, streamed, monkeypatch):
+    monkeypatch.setattr("my_agent.lyman.model.wire.server._servers", {})
+    silent = with_no_reason(streamed, {"content": "Pa"})
+    known = with_no_reason(streamed, {"content": "Pa"}, system_fingerprint="b9222")
+    turns = [ask(server, each, stream=streamed)[0] for each in (silent, known, "Paris", silent)]
+    assert [turn.outcome for turn in turns] == ["answered", "error", "answered", "error"]
+    assert "no finish reason" in turns[3].error
+
+
+def test_done_alone_does_not_let_a_call_run_on_its_defaults(server):
+    header = {"tool_calls": [{"index": 0, "id": "x", "function": {"name": "ping"}}]}
+    turn, ran = ask(server, with_no_reason(True, header), stream=True)
+    assert (turn.outcome, ran) == ("error", [])
+
+
+def test_arguments_with_no_address_go_to_the_calls_in_order(server):
+    names = [{"index": at, "id": f"c{at}", "function": {"name": "add"}} for at in range(3)]
+    pieces = [
+        {"function": {"arguments": text}} for text in (ONE[:3], ONE[3:], TWO, '{"a":5,"b":6}')
+    ]
+    turn, _ = ask(server, stream(*({"tool_calls": [each]} for each in names + pieces)), stream=True)
+    assert [m["content"] for m in turn.messages if m["role"] == "tool"] == ["3", "7", "11"]
+
+
+@both_ways
+def test_arguments_sent_as_an_object_keep_a_repeated_key(server, streamed):
+    asked = reply("", {"function": {"name": "add", "arguments": "HERE"}})
+    body = event(asked["choices"][0]["message"], "tool_calls") if streamed else json.dumps(asked)
+    written = '{"a": 1, "b": {"c": "}"}, "a": 2}'
+    turn, _ = ask(server, Raw(body.replace('"HERE"', written)))
+    assert turn.tool_calls[0]["arguments"] == written
+
+
+def test_a_character_split_between_deltas_is_joined(server):
+    def escaped(delta):
+        return f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\n"
+
+    pieces = ['{"text": "\ud83d', "\ude42\ud83d", '\ude00"}']
+    calls = [{"tool_calls": [{"function": {"name": "note", "arguments": p}}]} for p in pieces]
+    words = [{"content": "Hi \ud83d"}, {"content": "\ude42!"}]
+    bodies = [Raw([*map(escaped, deltas), event(finish="stop")]) for deltas in (calls, words)]
+    turn, ran = ask(server, *bodies, stream=True)
+    assert (turn.answer, ran) == ("Hi 🙂!", [["note", {"text": "🙂😀"}]])
+
+
+def test_a_log_probability_of_minus_infinity_is_no_error(server):
+    answer = reply("-Infinity")
+    answer["choices"][0]["logprobs"] = {"content": [{"token": "x", "logprob": float("-inf")}]}
+    assert ask(server, answer)[0].answer == "-Infinity"
+
+
+@both_ways
+def test_a_lone_closing_tag_is_quoted_once_the_server_has_set_the_thinking_apart(server, streamed):
+    text = "It ends with this line.\n</think>\n\nThen comes the answer."
+    assert ask(server, reply(text, reasoning="Hm."), stream=streamed)[0].answer == text
+
+
+@both_ways
+def test_the_turn_names_the_model_that_the_server_says_answered(server, streamed):
+    body = {"model": "b.gguf", **reply("Hi")}
+    if streamed:
+        body["choices"][0]["delta"] = body["choices"][0].pop("message")
+    turn, _ = ask(server, Raw(f"data: {json.dumps(body)}\n\n" if streamed else json.dumps(body)))
+    assert (turn.model, turn.model_asked, ask(server, "Hi")[0].model) == ("b.gguf", "m", "m")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"metadata": {"raw": "CUDA out of memory", "provider_name": "x"}},
+        {"innererror": {"message": "CUDA out of memory"}},
+        {"details": [{"reason": "CUDA out of memory"}]},
+    ],
+)
+def test_a_failure_tells_of_its_cause_and_keeps_the_body_without_the_key(server, fields):
+    body = json.dumps({"error": {"message": "Provider error", **fields}, "key": "sk-secret"})
+    sent = []
+    server.play(Raw(body, 400))
+    runner = runner_with(
+        server.url, [], lambda c: c.before("reply", side_worker(sent.append)), api_key="sk-secret"
+    )
+    assert "Provider error: CUDA out of memory" in runner.ask("go").error
+    assert json.loads(sent[0].failure.body) == json.loads(body.replace("sk-secret", "[API key]"))
+
+
+def ollama(counted, written=1):
+    return Raw(
+        json.dumps({**reply("ok", usage=(counted, written)), "system_fingerprint": "fp_ollama"})
+    )
+
+
+@pytest.mark.parametrize(
+    ("replies", "kind", "outcome"),
+    [
+        ([ollama(1026), ollama(1026)], "gguf", "overflow"),
+        ([ollama(1027), ollama(1027)], "gguf", "overflow"),
+        ([ollama(1026), ollama(1035)], "gguf", "answered"),
+        ([ollama(1030)], "gguf", "answered"),
+        ([ollama(1500, 549)], "gguf", "overflow"),
+        ([ollama(1500, 548)], "gguf", "answered"),
+        ([ollama(1500, 900)], "safetensors", "answered"),
+        ([ollama(2100)], "", "answered"),
+    ],
+    ids=["halved", "with-bos", "by-chance", "fits", "shifted", "just-fits", "mlx", "soft"],
+)
+def test_ollama_s_counts_show_whether_it_lost_the_start(server, replies, kind, outcome):
+    loaded = {"name": "m:latest", "context_length": 2048, "details": {"format": kind}}
+    server.routes["/api/ps"] = {"models": [loaded]}
+    assert ask(server, *replies, prompt="(7,-1);" * 500)[0].outcome == outcome
+    assert not server.replies
+
+
+@pytest.mark.parametrize(
+    ("words", "usage", "outcome"),
+    [(2200, (1900, 5), "overflow"), (1500, (1800, 400), "overflow"), (1500, (1800, 9), "answered")],
+)
+def test_lm_studio_s_window_shows_a_cut_middle(server, words, usage, outcome):
+    server.routes["/api/v0/models"] = {"data": [{"id": "m", "loaded_context_length": 2048}]}
+    answer = {**reply("ok", usage=usage), "model": "m", "system_fingerprint": "m"}
+    assert ask(server, answer, prompt="word " * words)[0].outcome == outcome
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("analysisThey want a city.assistantfinalParis", "Paris"),
+        ("thought\nThey want a city.", None),
+    ],
+)
+def test_channels_whose_tokens_were_stripped_are_no_answer(server, streamed, text, answer):
+    display = Display()
+    server.play(text)
+    turn = runner_with(server.url, [], display, stream=streamed).ask("go")
+    assert (turn.answer, display.text) == (answer, answer or "")
+    assert thinking_of(turn.messages[1]) == "They want a city."

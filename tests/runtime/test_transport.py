@@ -1,6 +1,8 @@
 import itertools
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
 import pytest
@@ -10,6 +12,8 @@ from my_agent.lyman.pipeline import side_worker
 from support.agents import runner_with
 from support.server import HANG_UP, Raw, Server, call, error, event, reply, stream
 from support.wire_tools import recording_tools
+
+CROWDED = error(500, "Context size has been exceeded.")
 
 
 def listening(listener):
@@ -167,3 +171,61 @@ def test_a_key_is_hidden_even_if_the_error_escapes_it_or_is_cut_within_it(server
     server.play(Raw(f"{'.' * filler} denied: {quoted}", 401))
     failed = runner_with(server.url, api_key=key).ask("go").error
     assert ("denied: [API key]" in failed, "Ab3" in failed) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "path", ["", "/api", "/api/chat", "/api/generate", "/chat/completions", "/v1/models/", "/v1/v1"]
+)
+def test_a_base_url_with_the_wrong_end_is_told_the_right_one(server, path):
+    failed = runner_with(server.url.removesuffix("/v1") + path).ask("go").error
+    assert failed.endswith(f"LYMAN_BASE_URL={server.url}")
+
+
+@pytest.mark.parametrize("written", ['"sk-secret"', "'sk-secret'", "Bearer sk-secret"])
+def test_a_key_is_read_as_it_was_meant(monkeypatch, written):
+    monkeypatch.setenv("LYMAN_API_KEY", written)
+    assert Model("demo", "m").from_env().api_key == "sk-secret"
+
+
+def test_a_refused_gif_says_what_to_convert_it_to(server, tmp_path):
+    (image := tmp_path / "dot.gif").write_bytes(b"GIF89a")
+    server.play(error(400, "invalid image input"))
+    assert "PNG or JPEG" in runner_with(server.url).ask("What?", [image]).error
+
+
+def test_a_kept_connection_that_the_server_closed_is_replaced_with_no_notice(server):
+    notices = []
+    server.play("one", HANG_UP, "two")
+    runner = runner_with(server.url, [], listening(notices.append))
+    assert [runner.ask("go").answer for _ in range(2)] == ["one", "two"]
+    assert [delta.kind for delta in notices] == ["text", "text"]
+
+
+def test_requests_that_crowd_each_other_out_go_again_with_fewer_at_once(server):
+    everyone, room = threading.Barrier(8), threading.Semaphore(1)
+
+    def first_wave(_):
+        everyone.wait(60)
+        return CROWDED
+
+    def one_fits(_):
+        if not room.acquire(blocking=False):
+            return CROWDED
+        time.sleep(0.02)
+        room.release()
+        return "fits"
+
+    server.play(*[first_wave] * 8)
+    server.default, runner = one_fits, runner_with(server.url)
+    with ThreadPoolExecutor(8) as pool:
+        assert [turn.answer for turn in pool.map(runner.ask, "abcdefgh")] == ["fits"] * 8
+
+
+def test_a_request_that_finds_no_room_even_alone_is_an_overflow(server, waits):
+    server.default = CROWDED
+    assert (runner_with(server.url).ask("go").outcome, len(server.requests)) == ("overflow", 4)
+
+
+def test_importing_and_asking_leave_httpx_whole(server):
+    assert runner_with(server.url).ask("go").answer == "done"
+    assert sys.modules.get("httpx._main", "untouched") is not None

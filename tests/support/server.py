@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 MESSAGE_FIELDS = {
     *("role", "content", "tool_calls", "tool_call_id"),
@@ -118,9 +119,12 @@ class Server:
 
     A reply is text, `reply(…)`, `Raw(…)`, or a function of the request body that returns one.
     `stop()` drops every connection, and `start()` listens again on the same port.
+    With a `tls` context it speaks HTTPS. As a proxy, it answers in place of the host that is asked
+    for, or tunnels to that port on loopback.
     """
 
-    def __init__(self, *replies, default="done"):
+    def __init__(self, *replies, default="done", tls=None):
+        self.tls, self.targets = tls, []  # the targets are those of requests to a proxy
         self.replies, self.default = list(replies), default
         self.routes = {"/v1/models": {"data": [{"id": "m"}]}}  # for GET
         self.requests, self.headers, self.refused = [], [], []
@@ -132,7 +136,7 @@ class Server:
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}/v1"
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}/v1"
 
     def play(self, *replies):
         self.replies += replies
@@ -140,6 +144,8 @@ class Server:
     def start(self):
         self._http = _Listener(("127.0.0.1", self.port), _Handler)
         self._http.script, self.port = self, self._http.server_port
+        if self.tls:
+            self._http.socket = self.tls.wrap_socket(self._http.socket, server_side=True)
         threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()
 
     def stop(self):
@@ -195,10 +201,21 @@ class _Handler(BaseHTTPRequestHandler):
         size = int(self.headers["Content-Length"])
         if len(data := self.rfile.read(size)) < size:
             return None
-        if self.path != "/v1/chat/completions":
+        if self.path.startswith("http://"):
+            self.server.script.targets.append(self.path)
+        if urlsplit(self.path).path != "/v1/chat/completions":
             return self.send(Raw("404 page not found", 404))
         self.server.script.headers.append(self.headers)
         return self.send(self.server.script.respond(json.loads(data)))
+
+    def do_CONNECT(self):
+        self.server.script.targets.append(self.path)
+        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
+            self.send_response(200)
+            self.end_headers()
+            threading.Thread(target=_relay, args=(far, self.connection), daemon=True).start()
+            _relay(self.connection, far)
+        self.close_connection = True
 
     def send(self, raw):
         if raw is HANG_UP:
@@ -224,6 +241,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _relay(source, sink):
+    with suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+        sink.shutdown(socket.SHUT_RDWR)
 
 
 def _bytes(text):

@@ -15,7 +15,7 @@ from .wire.server import is_down, list_models, look_up, post, served_model
 from .wire.text_calls import unfenced
 from .wire.thinking import INLINE, THINKING_FIELDS, split_parts, thinking_of
 from .wire.transport import is_local
-from .wire.window import context_window, ollama_window
+from .wire.window import context_window
 
 __all__ = [
     "INLINE",
@@ -36,7 +36,6 @@ __all__ = [
     "joined",
     "list_models",
     "look_up",
-    "ollama_window",
     "on_delta",
     "post",
     "preview",

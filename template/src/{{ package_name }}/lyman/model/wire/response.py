@@ -21,7 +21,11 @@ RAISE_THE_WINDOW = (
 _CALLED = ("tool_calls", "tool_call", "function_call", "tool_use")
 _WHOLE = ("", "stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", *_CALLED)
 _CUT = r"length|max_\w*tokens|context_window|token_limit"
-_MISSING = "no finish reason"
+_MISSING = "missing"
+BROKEN_OFF = Failure(
+    "The server broke off the reply, and gave no finish reason. Ollama does so when a model "
+    "repeats one token. Ask again, or reword the prompt."
+)
 
 _OVERFLOW = (
     r"exceed_context|context_length_exceeded|max_model_len|maximum (context|model) length"
@@ -54,9 +58,9 @@ def _read(response: JSON) -> Reply | Failure:
     message = _clean_message(choice["message"])
     if choice["message"].get("refusal") and not message["content"]:
         return Failure(f"The model refused: {words_of(choice['message']['refusal'])}")
-    reason = ""
-    if "finish_reason" in choice:
-        reason = str(choice["finish_reason"] or _MISSING).lower()
+    reason = str(choice.get("finish_reason") or "").lower()
+    if not reason and "system_fingerprint" in response:  # servers with that field give reasons
+        reason = _MISSING
     usage = response.get("usage") or {}
     counts = [usage.get("prompt_tokens"), usage.get("completion_tokens")]
     spent = Usage(*[count if isinstance(count, int) else 0 for count in counts])
@@ -83,10 +87,9 @@ def why_not_whole(reply: Reply) -> Failure | None:
     if re.search(_CUT, reason):
         advice = 'Raise "max_tokens" in settings.py, or the server\'s context window.'
         return Failure(f"The token limit cut the reply short. {advice}", "truncated")
-    problem = f"The server broke off the reply: {clip(reason, 100)}."
     if reason == _MISSING:
-        problem += " Ollama does so when a model repeats one token. Ask again, or reword it."
-    return Failure(problem)
+        return BROKEN_OFF
+    return Failure(f"The server broke off the reply: {clip(reason, 100)}.")
 
 
 def lost_its_calls(reply: Reply) -> bool:

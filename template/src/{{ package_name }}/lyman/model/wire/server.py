@@ -16,7 +16,7 @@ from ...scope import current_cancellation
 from ..config import Model
 from ..reply import Failure
 from . import transport
-from .response import advised, classify, completion, failure_in
+from .response import BROKEN_OFF, advised, classify, completion, failure_in
 from .stream import Tell, events, join_stream, parse, sniff
 
 _DEMO = (
@@ -31,7 +31,7 @@ class _Server:
     PATIENCE = 25  # replies in a row, after which one more request may go at once
 
     def __init__(self) -> None:
-        self.gives_finish_reasons = False
+        self._gives_finish_reasons = False
         self._lock = Lock()
         self._most_at_once = inf
         self._under_way: set[Event] = set()
@@ -65,17 +65,19 @@ class _Server:
                 self._most_at_once = max(1, len(self._under_way) // 2)
             self._good_replies = 0
 
-    def note_reply(self, response: Any) -> None:
+    def note_reply(self) -> None:
         with self._lock:
             self._good_replies += 1
             if self._good_replies % self.PATIENCE == 0:
                 self._most_at_once += 1
+
+    def forgot_the_reason(self, response: Any) -> bool:
+        """Whether a response has no finish reason, although earlier ones had."""
         with suppress(LookupError, TypeError, AttributeError):
-            choice = response["choices"][0]
-            if choice.get("finish_reason") or response.get("system_fingerprint"):
-                self.gives_finish_reasons = True
-            if self.gives_finish_reasons:
-                choice.setdefault("finish_reason", None)
+            if not response["choices"][0].get("finish_reason"):
+                return self._gives_finish_reasons
+            self._gives_finish_reasons = True
+        return False
 
 
 _servers: dict[str, _Server] = {}
@@ -89,11 +91,11 @@ def complete(model: Model, body: JSON, tools: Collection[str], tell: Tell | None
     with server.place() as limit:
         result = _ask(model, "chat/completions", body, tools, tell)
         if not isinstance(result, Failure):
-            server.note_reply(result)
+            server.note_reply()
         elif result.crowded:
             server.note_crowding(limit)
             return result.replace(routine=limit > 1)
-    return result
+    return BROKEN_OFF if server.forgot_the_reason(result) else result
 
 
 def post(model: Model, path: str, body: JSON) -> JSON | Failure:

@@ -9,7 +9,7 @@ from typing import Any
 from ...codec import JSON, decode
 from ..reply import Delta, Failure
 from .calls import OPAQUE_FIELDS, StreamedCalls, calls_in, decode_calls
-from .response import failure_in, words_of
+from .response import BROKEN_OFF, failure_in, words_of
 from .thinking import INLINE, THINKING_FIELDS, TagSplitter, split_parts
 from .transport import TransportError
 
@@ -120,9 +120,8 @@ def join_stream(events: Iterable[Any], tools: Collection[str], tell: Tell | None
     """Reads up to `[DONE]`. Meanwhile `tell`, if any, gets the text and the thinking."""
     message = _Message(tools, tell)
     response: JSON = {}
-    last_choice: JSON | None = None
     logprobs: list[JSON] = []
-    reason, done = None, False
+    reason, done, any_choice = None, False, False
     try:
         for event in events:
             if done := event is DONE:
@@ -136,7 +135,7 @@ def join_stream(events: Iterable[Any], tools: Collection[str], tell: Tell | None
                 response["usage"] = usage
             for choice in event.get("choices") or ():
                 if not choice.get("index"):  # with `n` above 1, the first choice is the reply
-                    last_choice = choice
+                    any_choice = True
                     reason = choice.get("finish_reason") or reason
                     message.add(choice.get("delta") or choice.get("message") or {})
                     if scored := choice.get("logprobs"):
@@ -148,11 +147,11 @@ def join_stream(events: Iterable[Any], tools: Collection[str], tell: Tell | None
             raise
     if not (done or reason):
         return Failure("The server's stream stopped before the reply was done.", transient=True)
-    if last_choice is None:
+    if not any_choice:
         return Failure("The server's stream held no choices.")
+    if not reason and not message.calls.have_arguments():  # or one would run on its defaults
+        return BROKEN_OFF
     choice = {"index": 0, "message": message.whole(), "finish_reason": reason}
-    if not reason and "finish_reason" not in last_choice and message.calls.have_arguments():
-        del choice["finish_reason"]  # this server gives none, so [DONE] is all there is to go by
     if logprobs:
         choice["logprobs"] = {"content": logprobs}
     return {**response, "object": "chat.completion", "choices": [choice]}

@@ -125,7 +125,7 @@ def _cut_by_lm_studio(model: Model, reply: Reply, least: int) -> str:
 
 def context_window(model: Model) -> tuple[int, str] | None:
     """The window that the model is loaded with, and the setting that changes it."""
-    if window := ollama_window(model):
+    if window := _loaded_in_ollama(model).get("context_length"):
         return window, "OLLAMA_CONTEXT_LENGTH=16384 ollama serve"
     with suppress(TypeError, LookupError, ValueError):
         if window := int(look_up(model, "../props")["default_generation_settings"]["n_ctx"]):
@@ -135,10 +135,6 @@ def context_window(model: Model) -> tuple[int, str] | None:
     if window := _listed_window(model, "../api/v0/models", "loaded_context_length"):
         return window, "Context Length in LM Studio"
     return None
-
-
-def ollama_window(model: Model) -> int | None:
-    return _loaded_in_ollama(model).get("context_length")
 
 
 def _loaded_in_ollama(model: Model) -> JSON:
