@@ -168,6 +168,7 @@ _exclude:
     pipeline/workers.py
     replay/__init__.py
     replay/difference.py
+    replay/playback.py
     replay/player.py
     replay/turns.py
     roles.py
@@ -220,10 +221,13 @@ _exclude:
     tools/results.py
     tools/signature.py
     trace/__init__.py
+    trace/calls.py
     trace/format.py
     trace/outline.py
     trace/reader.py
     trace/recorder.py
+    trace/recording.py
+    trace/stages.py
     trace/writer.py
     turn.py
     '''.split() %}

@@ -130,14 +130,16 @@ CHANGES = {
         lambda c: c if c.pending_tool_calls else c.with_user_message("More").replace(rounds=3),
     ),
     "a tool call differs": after("split", lambda c: c.replace(arguments="{}")),
-    r"(?s)round 2.*Error: Forbidden": after("split", lambda c: c.with_error("Forbidden.")),
+    r"(?s)round 1.*runs: false.*Error: Forbidden": after(
+        "split", lambda c: c.with_error("Forbidden.")
+    ),
     r"(?s)round 2.*KEPT": after("execute", lambda c: c.with_result(c.result.upper())),
     "a new bug": after("finish_if_done", crash, when=is_finished),
     r"\+top_k: 5": lambda a: spliced(
         a, lambda c: c.before("send", relay_worker(lambda e: e.with_body(top_k=5)))
     ),
     "cannot keep it from running": lambda a: spliced(
-        a, lambda c: c.replace("execute", relay_worker(lambda c: c.tool.fn("x")))
+        a, lambda c: c.replace("tool_execution", relay_worker(crash, when=lambda c: not c.outcome))
     ),
 }
 
@@ -225,12 +227,19 @@ def test_failures_and_a_sub_agent_replay(agent, server, path, replays, waits):
 def test_a_trace_cut_after_any_line_replays_as_far_as_it_goes(agent, recorded, replays):
     lines = recorded.read_bytes().splitlines(keepends=True)
     first = next(at for at, line in enumerate(lines) if b'"type":"request"' in line)
-    for size in range(first, len(lines)):
+    for size in range(first + 1, len(lines)):
         recorded.write_bytes(b"".join(lines[:size]))
         replays(agent)
-        if size > first:
-            with pytest.raises(AssertionError):
-                replays(agent.replace(system_prompt="New."))
+        with pytest.raises(AssertionError):
+            replays(agent.replace(system_prompt="New."))
+
+
+def test_a_trace_in_which_nothing_can_be_checked_does_not_pass(project, agent, recorded):
+    recorded.write_bytes(recorded.read_bytes().partition(b'{"type":"request"')[0])
+    with pytest.raises(SetupError, match="Nothing could be checked"):
+        assert_replays(agent, recorded)
+    done = project.lyman("replay", recorded)
+    assert done.returncode == 2 and "Nothing could be checked" in done.stderr
 
 
 def test_a_redacted_key_is_no_difference(server, path, replays):
@@ -241,11 +250,10 @@ def test_a_redacted_key_is_no_difference(server, path, replays):
 
 
 def test_a_fork_runs_only_the_tools_from_its_round_on(agent, server, ran, recorded):
-    server.play(reply("", call("note", text="c"), call("post", text="d")), "Forked.")
+    server.play(reply("", call("note", text="c"), call("post", text="d")))
     trace = Trace(recorded)
-    assert fork(agent, trace, trace.turns[0], 2).answer == "Forked."
-    assert ran == ["a", "b", "c"] and len(server.requests) == 5
-    assert "needs approval" in server.requests[-1]["messages"][-1]["content"]
+    assert fork(agent, trace, trace.turns[0], 2).outcome == "unapproved"
+    assert ran == ["a", "b", "c"] and len(server.requests) == 4
 
 
 def test_a_fork_asks_its_own_model_although_a_fallback_had_answered(agent, server, path):
@@ -253,7 +261,9 @@ def test_a_fork_asks_its_own_model_although_a_fallback_had_answered(agent, serve
     server.play(error(400, "no"), reply("", call("note", text="a")))
     assert recording(agent, path).ask("go").model == "spare"
     trace = Trace(path)
-    assert fork(agent, trace, trace.turns[0], 2).model == "m"
+    forked = path.with_name("fork.jsonl")
+    assert fork(agent.replace(trace=str(forked)), trace, trace.turns[0], 2).model == "m"
+    assert_replays(agent, forked)
 
 
 def test_one_turn_of_a_trace_can_be_asserted(agent, recorded):
@@ -274,5 +284,5 @@ def test_a_damaged_or_empty_trace_cannot_pass(agent, recorded):
 
 def test_a_circuit_with_no_seam_is_refused(agent, recorded):
     own = relay_worker(lambda conversation: conversation, name="own_model")
-    with pytest.raises(SetupError, match="no stage called 'retry' or 'send'"):
+    with pytest.raises(SetupError, match="no stage with the role RETRY or SEND"):
         assert_replays(spliced(agent, lambda c: c.replace("chat_completion", own)), recorded)

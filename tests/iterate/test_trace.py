@@ -8,19 +8,23 @@ from threading import Event
 import pytest
 from my_agent.lyman.conversation import Conversation
 from my_agent.lyman.host import SetupError
-from my_agent.lyman.model import Model
+from my_agent.lyman.model import Model, completion, send_with
+from my_agent.lyman.parts.context import fit_context
 from my_agent.lyman.parts.fallback import fallback
-from my_agent.lyman.parts.subagent import subagent
+from my_agent.lyman.parts.subagent import consult, subagent
 from my_agent.lyman.pipeline import relay_worker
+from my_agent.lyman.replay import assert_replays
+from my_agent.lyman.roles import RETRY, SEND, TOOL_CALLS
 from my_agent.lyman.testing import Scripted
 from my_agent.lyman.testing import call as scripted_call
 from my_agent.lyman.tools import tool
 from my_agent.lyman.trace.reader import Trace
+from my_agent.lyman.trace.recording import noting
 from support.agents import agent_with
 from support.daemons import Daemon
 from support.planting import wait_until
 from support.server import call, error, reply
-from support.traces import chat, echo, echoing, recording
+from support.traces import RELEASED, chat, echo, echoing, first, recording, spliced
 
 KEY = 'sk-very"secret'
 FILLS_THE_DISK = """
@@ -45,6 +49,11 @@ def requests_in(path):
     return [body for turn in trace.turns for body in trace.requests(turn)]
 
 
+def size_of(path):
+    """Without the times of slow workers, which depend on how busy the machine is."""
+    return sum(len(line) for line in path.read_bytes().splitlines() if b'"worker"' not in line[:20])
+
+
 def outcomes_in(path):
     return [turn.end["outcome"] for turn in Trace(path).turns]
 
@@ -59,12 +68,12 @@ def test_each_archetype_records_exactly_what_the_server_saw(project, server, pat
     assert json.dumps(requests_in(path)) == json.dumps(server.requests[1:])
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     trace = Trace(path)
-    first, used, _ = trace.turns[0].steps
-    assert first["retried"] == ["The server answered 503: busy"]
-    assert first["response"] == thought
-    assert trace.values[first["reply"]["message"]]["reasoning_content"] == "Hm."
+    asked, used, _ = trace.turns[0].steps
+    assert asked["retried"] == ["The server answered 503: busy"]
+    assert asked["response"] == thought
+    assert trace.values[asked["reply"]["message"]]["reasoning_content"] == "Hm."
     assert used["name"] == "current_time" and used["result"] in str(server.requests[2])
-    assert 0 < first["at"] < first["ended"] < used["ended"] < trace.turns[0].end["at"]
+    assert 0 < asked["at"] < asked["ended"] < used["ended"] < trace.turns[0].end["at"]
     assert trace.turns[0].end["usage"]["total_tokens"] == 86
 
 
@@ -144,7 +153,7 @@ def test_a_trace_grows_linearly_with_the_rounds(tmp_path, splices):
         model = Scripted(*[scripted_call("echo", text=f"{n:0200}") for n in range(rounds)], "Done.")
         recording(echoing("demo", max_rounds=999), path, model, *splices).ask("Go.")
         assert requests_in(path) == model.requests
-        return path.stat().st_size
+        return size_of(path)
 
     assert size(200) < 10 * size(20)
 
@@ -160,7 +169,7 @@ def test_a_session_resumed_by_many_writers_stores_images_and_tools_once(path, tm
         asked = conversation.with_user_message(f"Question {n:03}.", [] if n else [image])
         saved = recording(agent, path, model).run(asked).to_json()
         conversation = Conversation.from_json(saved)
-        sizes.append(path.stat().st_size)
+        sizes.append(size_of(path))
     assert requests_in(path) == model.requests
     assert path.read_text().count("base64") == path.read_text().count("tool_number_199") == 1
     assert sizes[39] - sizes[38] < 1.05 * (sizes[3] - sizes[2])
@@ -196,7 +205,7 @@ def test_no_key_is_stored_whoever_quotes_it(server, path, monkeypatch):
     agent = agent_with(server.url, [leak], f"The key is {KEY}.", api_key=KEY)
     server.play(error(401, f"bad {KEY}"), reply("backup-secret", call("leak", key=KEY)), KEY)
     asked = agent.new_conversation().with_user_message(KEY).with_data(odd={KEY: (len, KEY)})
-    assert recording(agent, path, fallback(backup)).run(asked).answer == KEY
+    assert recording(agent, path, fallback(backup)).run(asked).answer == "[API key]"
     assert "secret" not in path.read_text().replace("secrets", "").replace(path.parent.name, "")
     assert requests_in(path)[0]["messages"][0]["content"] == "The key is [API key]."
 
@@ -206,12 +215,79 @@ def test_a_placeholder_key_garbles_nothing(server, path):
     assert requests_in(path) == server.requests
 
 
-def test_a_sub_agent_is_not_recorded_as_a_turn(server, path):
+def test_a_sub_agent_is_recorded_once_inside_its_call(server, path):
     helper = echoing(server.url).replace(trace=str(path))
     server.play(reply("", call("helper", task="t")), "inner", "outer")
     recording(echoing(server.url), path, subagent(helper, name="helper")).ask("q")
     [turn] = Trace(path).turns
     assert [step.get("result") for step in turn.steps] == [None, "inner", None]
+    [nested] = turn.nested
+    assert nested.start["call"] == turn.steps[1]["id"] and nested.end["answer"] == "inner"
+    assert Trace(path).requests(nested) == [server.requests[1]]
+
+
+def test_a_turn_that_a_sub_agents_worker_takes_belongs_to_that_worker(server, path):
+    inner = spliced(echoing(server.url), first(consult(echoing(server.url), "view")))
+    server.play(reply("", call("helper", task="t")), "innermost", "inner", "outer")
+    recording(echoing(server.url), path, subagent(inner, name="helper")).ask("q")
+    [turn] = Trace(path).turns
+    found = [(each.end["answer"], bool(each.start.get("call"))) for each in turn.with_nested()]
+    assert found == [("outer", False), ("inner", True), ("innermost", False)]
+
+
+def test_notes_go_with_the_first_turn_of_their_block(server, path):
+    runner = recording(echoing(server.url), path)
+    with noting(case=7) as notes:
+        runner.ask("the case")
+        runner.ask("a judge")
+        notes["verdict"] = "passed"
+    runner.ask("another")
+    assert [turn.notes for turn in Trace(path).turns] == [{"case": 7, "verdict": "passed"}, {}, {}]
+
+
+def test_the_rounds_of_a_turn_leave_out_summaries_and_failed_requests(server, path):
+    server.default = lambda body: error(400, "no") if body["model"] == "m" else "Yes."
+    parts = fit_context(1000, summarise=True), fallback("big")
+    chat(recording(echoing(server.url), path, *parts), *["word " * 150] * 6)
+    trace = Trace(path)
+    turn = next(t for t in trace.turns if any(step["purpose"] for step in t.steps))
+    [(body, message)] = trace.rounds(turn)
+    assert len(turn.steps) > 2 and body == trace.requests(turn)[-1] and message["content"] == "Yes."
+
+
+def test_a_released_trace_is_added_to_under_a_new_header(path):
+    path.write_bytes(RELEASED.read_bytes())
+    chat(recording(echoing("demo"), path, Scripted("A", "B")), "a", "b")
+    lines = list(map(json.loads, path.read_text().splitlines()))
+    assert [line["version"] for line in lines if "format" in line] == [1, 2]
+    assert path.read_bytes().startswith(RELEASED.read_bytes())
+    assert outcomes_in(path) == ["answered"] * 4 and len(requests_in(path)) == 6
+
+
+def test_workers_may_have_the_names_of_stock_stages(server, path):
+    mine = [relay_worker(lambda item: item, name=name) for name in ("reply", "send", "execute")]
+    agent = spliced(echoing(server.url), *map(first, mine))
+    server.play(reply("", call("echo", text="a")))
+    assert recording(agent, path).ask("q").answer == "done"
+    assert requests_in(path) == server.requests
+    assert_replays(agent, path)
+
+
+@pytest.mark.parametrize(
+    "rewire",
+    [
+        lambda circuit: circuit.replace(RETRY, send_with(lambda body: completion("Mine."))),
+        lambda circuit: circuit.replace(
+            RETRY, relay_worker(lambda sent: sent.with_response(completion("Mine.")), role=SEND)
+        ).remove(TOOL_CALLS),
+    ],
+    ids=["in place of retry", "with no tools"],
+)
+def test_a_rewired_model_call_is_recorded_and_replays(path, rewire):
+    agent = spliced(echoing("demo"), rewire)
+    assert recording(agent, path).ask("q").answer == "Mine."
+    assert len(requests_in(path)) == 1
+    assert_replays(agent, path)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +295,7 @@ def test_a_sub_agent_is_not_recorded_as_a_turn(server, path):
     [
         (b'{"id": 1, "input": "a case"}\n{"half', "not a lyman trace"),
         (b"\n\x00\xff notes", "not a lyman trace"),
-        (b'{"format":"lyman-trace","version":2}\n{"half', "version 2"),
+        (b'{"format":"lyman-trace","version":3}\n{"half', "version 3"),
     ],
 )
 def test_a_file_that_is_not_ours_is_refused_and_untouched(path, content, message):

@@ -8,7 +8,7 @@ import click
 
 from ..host import setting
 from ..replay import fork, read_whole, replay
-from ..runner import Agent
+from ..replay.turns import environment, variables_of
 from ..shells.command import exit_code, stdout_kept_clean
 from ..text import one_line, printable, say
 from ..trace.format import OVERRIDES
@@ -16,6 +16,12 @@ from ..trace.reader import Trace, Turn
 from .project import Refusal, load_agent
 
 _COLOURS = {"-": "red", "+": "green"}
+_UNCHECKED = {
+    "cut short": ("turn", "The recording breaks off in {}, checked up to there."),
+    "decisions": ("call", "The decision on {} was taken from the trace, and no approver asked."),
+    "passed over": ("nested turn", "Not checked: {} inside tools, as no tool runs."),
+    "unmarked calls": ("call", "Not checked: whether {} needed approval. Record the trace again."),
+}
 
 
 @click.command("replay")
@@ -46,30 +52,32 @@ def command(path: Path, number: int | None, from_round: int | None, model: str |
     turns = trace.only(number)
     if model:
         os.environ["LYMAN_MODEL"] = model  # which a trace of the fork notes, so that it replays
-    with stdout_kept_clean():
-        agent = load_agent()
-    if from_round:
-        sys.exit(_fork(agent, trace, turns[-1], from_round))
-    sys.exit(_compare(agent, trace, turns))
+    sys.exit(_fork(trace, turns[-1], from_round) if from_round else _compare(trace, turns))
 
 
-def _compare(agent: Agent, trace: Trace, turns: list[Turn]) -> int:
-    with stdout_kept_clean():
-        difference = replay(agent, trace, turns, [name for name in OVERRIDES if setting(name)])
+def _compare(trace: Trace, turns: list[Turn]) -> int:
+    set_today = [name for name in OVERRIDES if setting(name)]
+    # A sub-agent may read the variables as agent.py is imported.
+    first, *others = (variables_of(trace, turn).items() for turn in turns)
+    throughout = {n: value for n, value in set(first).intersection(*others) if n not in set_today}
+    with stdout_kept_clean(), environment(throughout | {"LYMAN_TRACE": ""}):
+        difference, tally = replay(load_agent(), trace, turns, set_today)
     if difference:
         for line in str(difference).split("\n"):
             click.secho(line, fg=_COLOURS.get(line[:1]))
         return 1
-    requests = sum(len(turn.steps_of("request")) for turn in turns)
-    click.echo(
-        f"Nothing differs in {_counted(len(turns), 'turn')}, {_counted(requests, 'request')}."
-    )
-    if cut := sum(turn.was_cut_short for turn in turns):
-        click.echo(f"The recording breaks off in {_counted(cut, 'turn')}, checked up to there.")
+    checked = f"{_counted(len(turns), 'turn')}, {_counted(tally['requests'], 'request')}"
+    click.echo(f"Nothing differs in {checked}.")
+    tally["cut short"] = sum(turn.was_cut_short for turn in turns)
+    for name, (noun, remark) in _UNCHECKED.items():
+        if tally[name]:
+            click.echo(remark.format(_counted(tally[name], noun)))
     return 0
 
 
-def _fork(agent: Agent, trace: Trace, turn: Turn, from_round: int) -> int:
+def _fork(trace: Trace, turn: Turn, from_round: int) -> int:
+    with stdout_kept_clean():
+        agent = load_agent()
     say(f"Turn {turn.number} goes live from round {from_round}, on {agent.model.name}.")
     if unset := [n for n in trace.values[turn.start["agent"]]["overrides"] if not setting(n)]:
         say(f"Set in the recording, and not now: {', '.join(unset)}.")

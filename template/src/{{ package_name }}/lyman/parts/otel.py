@@ -9,7 +9,7 @@ from functools import cache
 from logging import getLogger
 from threading import Lock
 from time import time_ns
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from opentelemetry import context, trace
@@ -20,33 +20,46 @@ from ..conversation import Conversation, Usage
 from ..host import setting
 from ..host.secrets import encode_hidden
 from ..model import Exchange, Send, split_parts, thinking_of
-from ..pipeline import Pipeline, relay_worker, side_worker
-from ..runner import Circuit, Splice
+from ..pipeline import Gang, Role, relay_worker, side_worker
+from ..pipeline.stages import Spliceable
+from ..roles import EXECUTE, RETRY, SEND
+from ..scope import Circuit, Splice, inherited
 from ..tools import Call
+from ..trace.stages import AnyStage, with_each_stage
+
+S = TypeVar("S", bound=Spliceable)
 
 PACKAGE = __name__.partition(".")[0]
 _PARAMS = (
     *("temperature", "top_p", "top_k", "max_tokens", "seed", "stream"),
     *("frequency_penalty", "presence_penalty"),
 )
+SPANS = Role("otel")
+_IN_CHARGE = context.create_key("lyman.spans")
 _setting_up = Lock()
 
 
 def otel_spans(name: str = PACKAGE, *, content: bool = False) -> Splice:
     """With `content`, spans also hold messages, arguments, results and the text of errors."""
 
-    def splice(circuit: Circuit) -> Circuit:
+    def add_spans(circuit: Circuit) -> Circuit:
+        if any(stage.role is SPANS for stage in circuit.stages):  # a sub-agent has its own
+            return circuit
         spans = _Spans(name, content)
-        source, *stages = circuit.stages
-        begin = side_worker(spans.otel_begin, on_failure=spans.abort, tags=["live"])
-        return (
-            Pipeline[Conversation]((source, begin, *stages), circuit.policy)
-            .wrap("send", spans.otel_chat, every=True)
-            .before("execute", relay_worker(spans.otel_call), every=True)
-            .after("execute", side_worker(spans.otel_result), every=True)
-        ) | side_worker(spans.otel_end)
 
-    return splice
+        def otel_begin(conversation: Conversation) -> None:
+            """Opens the turn's span in its first round."""
+            spans.begin(conversation)
+
+        def in_hand_offs(stage: AnyStage) -> AnyStage:
+            return spans.spliced(stage) if isinstance(stage, Gang) and stage.sealed else stage
+
+        inherited(otel_begin, add_spans)
+        begin = side_worker(otel_begin, role=SPANS, on_failure=spans.abort, tags=["live"])
+        circuit = spans.spliced(with_each_stage(circuit, in_hand_offs))
+        return circuit.starting_with(begin) | side_worker(spans.otel_end)
+
+    return add_spans
 
 
 class _Spans:
@@ -57,11 +70,25 @@ class _Spans:
         self._turn: Span | None = None
         self._tools: dict[str, tuple[Span, int]] = {}  # by call id, with the time that it began
 
-    def otel_begin(self, conversation: Conversation) -> None:
-        """Opens the turn's span in its first round."""
+    def spliced(self, stages: S) -> S:
+        if stages.has(SEND):
+            stages = stages.wrap(SEND, self.otel_chat)
+        elif stages.has(RETRY):
+            stages = stages.wrap(RETRY, self.otel_chat)
+        if stages.has(EXECUTE):
+            stages = stages.before(EXECUTE, relay_worker(self.otel_call))
+            stages = stages.after(EXECUTE, side_worker(self.otel_result))
+        return stages
+
+    def _is_in_charge(self) -> bool:
+        """An agent that was handed the turn may have spans of its own, and then makes them."""
+        return self._turn is not None and context.get_value(_IN_CHARGE) is self
+
+    def begin(self, conversation: Conversation) -> None:
         if self._turn is None:
             self._turn = _start("invoke_agent", self._name, {"gen_ai.agent.name": self._name})
-            self._outside = context.attach(trace.set_span_in_context(self._turn))
+            inside = context.set_value(_IN_CHARGE, self, trace.set_span_in_context(self._turn))
+            self._outside = context.attach(inside)
             if event_id := conversation.data.get("event_id"):
                 self._turn.set_attribute("lyman.event_id", str(event_id))
 
@@ -85,7 +112,7 @@ class _Spans:
 
     def otel_chat(self, exchange: Exchange, send: Send) -> Exchange:
         """Puts a span around each request."""
-        if self._turn is None:
+        if not self._is_in_charge():
             return send(exchange)
         span = _start("chat", exchange.model.name, _request(exchange), SpanKind.CLIENT)
         if self._content:
@@ -109,7 +136,7 @@ class _Spans:
 
     def otel_call(self, call: Call) -> Call:
         """Has the tool open its span as it starts, so that spans made inside it are its own."""
-        if self._turn is None or call.name not in call.tools:
+        if not self._is_in_charge() or call.name not in call.tools:
             return call
 
         def run(**arguments: Any) -> Any:  # on the tool's thread, whose context ends with it
@@ -123,7 +150,7 @@ class _Spans:
 
     def otel_result(self, call: Call) -> None:
         """Closes the call's span. A call that did not run gets one of no length."""
-        if self._turn is None:
+        if not self._is_in_charge():
             return
         span, began = self._tools.pop(call.id) if call.id in self._tools else self._tool_span(call)
         self._keep(span, "gen_ai.tool.call.result", call.result)

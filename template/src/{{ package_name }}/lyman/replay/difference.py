@@ -16,13 +16,13 @@ MAX_WIDTH = 300
 
 
 class Difference(NamedTuple):
-    turn: int
+    turn: str  # such as "Turn 3, nested turn 1"
     round: int | None
     what: str
     diff: Sequence[str] = ()
 
     def __str__(self) -> str:
-        where = f"Turn {self.turn}" + (f", round {self.round}" if self.round else "")
+        where = f"{self.turn}, round {self.round}" if self.round else self.turn
         return printable("\n".join([f"{where}: {self.what}.", *self.diff]))
 
 

@@ -1,27 +1,46 @@
-"""A splice that stands in for the server and the tools, with what one turn recorded."""
+"""A splice that stands in for the server and the tools, in a turn and in those nested in it."""
 
-from collections import deque
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import Collection
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from copy import copy
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from ..codec import JSON
 from ..conversation import Conversation
 from ..host import SetupError
-from ..model import Exchange, Failure, Reply, Send, without_streaming
-from ..pipeline import Gang, relay_worker
-from ..runner import Circuit
-from ..text import one_line
-from ..tools import Call
-from ..trace.reader import Trace, Turn
-from ..trace.recorder import is_call
-from .difference import Difference, differences
+from ..model import Exchange, Send
+from ..parts.subagent import AgentTool
+from ..pipeline import Gang, Role, relay_worker, side_worker
+from ..pipeline.stages import Wrapper
+from ..roles import EXECUTE, MODEL_CALL, REPLY, RETRY, SEND, SPLIT, TOOL_CALLS
+from ..scope import Circuit, Scope, current_turn, inherited
+from ..tools import Call, ToolError
+from ..tools.call import running_call
+from ..trace.stages import (
+    TRACING,
+    AnyStage,
+    conversation_in,
+    intercepted,
+    is_recorded,
+    with_each_stage,
+)
+from .playback import Playback, Stop
 
+_NO_SEND = (
+    "A model call in the circuit has no stage with the role RETRY or SEND, so replay cannot stand "
+    "in for the model. Give the worker that calls the server role=SEND, from lyman/roles.py."
+)
+_NO_EXECUTE = (
+    "the reply calls a tool, and replay cannot keep it from running, as today's circuit has no "
+    "stages with the roles SPLIT and EXECUTE. Give yours those roles, from lyman/roles.py"
+)
 
-class Stop(BaseException):
-    """Ends a replayed turn. Not an Exception, so that no worker takes it for a failure."""
-
-    def __init__(self, difference: Difference | None) -> None:
-        self.difference = difference  # None where the recording itself was cut short
+# The turn whose request is being followed as far as `send`.
+_probing: ContextVar[Scope | None] = ContextVar("probing", default=None)
+# The turn whose sub-agent is being replayed, and the id of the call to it.
+_delegating: ContextVar[tuple[Scope, str] | None] = ContextVar("delegating", default=None)
 
 
 class _Reached(BaseException):
@@ -32,129 +51,175 @@ class _Reached(BaseException):
 
 
 class Player:
-    """Rounds from `live_from` on go to the real server and tools, and nothing is compared."""
+    """Plays `playback` in the next turn. From round `live_from` on, server and tools are real."""
 
-    def __init__(self, trace: Trace, live_from: int | None = None) -> None:
-        self._trace, self._live_from = trace, live_from
-        self._probing = False
+    playback: Playback
+    forks: Collection[int] = ()  # the rounds at which that turn goes live, or once did
 
-    def load(self, turn: Turn) -> None:
-        self._turn = turn
-        self.requests = deque(turn.steps_of("request"))  # those that are yet to be made
-        self._calls = deque(turn.steps_of("call"))
+    def __init__(self, live_from: int | None = None) -> None:
+        self._live_from = live_from
+        self._playbacks: WeakKeyDictionary[Scope, Playback | None] = WeakKeyDictionary()
+        inherited(self)
 
     def __call__(self, circuit: Circuit) -> Circuit:
-        stages = [stage for _, stage in circuit.walk()]
-        names = {stage.name for stage in stages}
-        if not names & {"retry", "send"}:
-            raise SetupError(
-                "The circuit has no stage called 'retry' or 'send', so replay cannot stand in for "
-                'the model. Give the worker that calls the server name="send".'
-            )
-        self._has_execute = {"split", "execute"} <= names
-        # Unless each `retry` leads to a `send`, to run what is inside it may call a server.
-        self._can_probe = all(
-            isinstance(stage, Gang) and any(inner.name == "send" for _, inner in stage.walk())
-            for stage in stages
-            if stage.name == "retry"
-        )
-        if self._live_from is None:  # workers with effects of their own can ask to be left out
-            circuit = circuit.without("live")
-        circuit = (
-            circuit.wrap("retry", self.retry, every=True)
-            .wrap("send", self.send, every=True)
-            .after("split", relay_worker(self.approved, when=is_call), every=True)
-            .before("execute", relay_worker(self.recorded_result, when=is_call), every=True)
-        )
-        # Whatever else `execute` may be today, offline it gets no call.
+        can_answer = _each_has(circuit, MODEL_CALL, RETRY, SEND)
+        if not can_answer or not (circuit.has(RETRY) or circuit.has(SEND)):
+            raise SetupError(_NO_SEND)
+        begin = side_worker(self.replay_begin, on_failure=self.replay_failure)
         if self._live_from is None:
-            return circuit.wrap("execute", _unless_call, every=True)
-        return circuit.before("chat_completion", relay_worker(self.going_live), every=True)
+            begin.role = TRACING  # a replay is not recorded
+            circuit = circuit.without("live")  # workers with effects can ask to be left out
+        circuit = with_each_stage(circuit, self._for_fetching)
+        circuit = circuit.splice(self._for_the_model, self._for_tools)
+        return circuit.starting_with(begin) | side_worker(self.replay_end)
 
-    def going_live(self, conversation: Conversation) -> Conversation:
+    def _for_the_model(self, circuit: Circuit) -> Circuit:
+        if circuit.has(RETRY):
+            # Unless each `retry` leads to a `send`, to run what is inside it may call a server.
+            can_probe = _each_has(circuit, RETRY, SEND)
+            circuit = _stand_in(circuit, RETRY, partial(self.replay_request, can_probe))
+        if circuit.has(SEND):
+            circuit = _stand_in(circuit, SEND, self.replay_send)
+        if circuit.has(MODEL_CALL):
+            circuit = circuit.before(MODEL_CALL, relay_worker(self.forget_model_at_a_fork))
+        return circuit
+
+    def _for_tools(self, circuit: Circuit) -> Circuit:
+        roles = (SPLIT, EXECUTE)
+        if not all(circuit.has(role) and _each_has(circuit, TOOL_CALLS, role) for role in roles):
+            place = MODEL_CALL if circuit.has(MODEL_CALL) else REPLY
+            circuit = circuit.after(place, side_worker(self.refuse_calls))
+        if not (circuit.has(SPLIT) and circuit.has(EXECUTE)):
+            return circuit
+        circuit = circuit.after(SPLIT, relay_worker(self.ask_nobody))
+        if self._live_from is None:  # whatever `execute` may be today, offline it gets no call
+            return circuit.replace(EXECUTE, relay_worker(self.replay_result))
+        return circuit.before(EXECUTE, relay_worker(self.replay_result))
+
+    def _for_fetching(self, stage: AnyStage) -> AnyStage:
+        return intercepted(stage, self.replay_fetch) if is_recorded(stage) else stage
+
+    def replay_begin(self, conversation: Conversation) -> None:
+        """Finds the recording of this turn, in its first round."""
+        scope = current_turn()
+        if scope in self._playbacks:
+            return
+        parent, playback = scope.parent, None
+        if parent is None or parent not in self._playbacks:
+            playback = self.playback
+        elif around := self._playing(_round_of(parent.latest), parent):
+            caller, call_id = _delegating.get() or (None, None)
+            playback = around.nested_turn(conversation, call_id if caller is parent else None)
+        self._playbacks[scope] = playback
+
+    def replay_end(self, turn: Conversation) -> None:
+        """Compares the outcome and the answer."""
+        if turn.outcome and (playback := self._playbacks.get(current_turn())):
+            playback.check_ending(turn)
+
+    def replay_failure(self, error: BaseException) -> None:
+        if isinstance(error, Exception):
+            self.replay_end(current_turn().failed(error))
+
+    def forget_model_at_a_fork(self, conversation: Conversation) -> Conversation:
         """Forgets which model gave the last reply, or a fallback would stay with that one."""
-        first = conversation.rounds + 1 == self._live_from
-        return conversation.replace(model=None, model_asked=None) if first else conversation
+        is_outermost = self._playbacks[current_turn()] is self.playback
+        if is_outermost and conversation.rounds + 1 in self.forks:
+            return conversation.replace(model=None, model_asked=None)
+        return conversation
 
-    def retry(self, exchange: Exchange, run: Send) -> Exchange:
+    def replay_request(self, can_probe: bool, exchange: Exchange, run: Send) -> Exchange:
         """Gives the recorded result, after running any workers that stand just before `send`."""
-        if self._probing or not self._replays(exchange):
+        playback = self._playing(exchange.conversation.rounds + 1)
+        if playback is None:
             return run(exchange)
-        if self._can_probe:
-            self._probing = True
+        if can_probe:
+            outer = _probing.set(current_turn())
             try:
                 exchange = run(exchange)  # which returns only if a cache answers
             except _Reached as reached:
                 exchange = reached.exchange
             finally:
-                self._probing = False
-        return self._recorded_reply(exchange)
+                _probing.reset(outer)
+        return playback.reply_to(exchange)
 
-    def send(self, exchange: Exchange, run: Send) -> Exchange:
+    def replay_send(self, exchange: Exchange, run: Send) -> Exchange:
         """Keeps a replayed request from the server."""
-        if self._probing:
+        if _probing.get() is current_turn():
             raise _Reached(exchange)
-        return self._recorded_reply(exchange) if self._replays(exchange) else run(exchange)
+        playback = self._playing(exchange.conversation.rounds + 1)
+        return playback.reply_to(exchange) if playback else run(exchange)
 
-    def approved(self, call: Call) -> Call:
+    def refuse_calls(self, conversation: Conversation) -> None:
+        """Stops at a recorded call, as this circuit would really run it."""
+        playback = self._playing(conversation.rounds)
+        if playback and conversation.pending_tool_calls:
+            playback.differs(conversation.rounds, _NO_EXECUTE, [])
+
+    def ask_nobody(self, call: Call) -> Call:
         """Nobody is asked again. If the call was denied, its recorded result says so."""
-        return call if self._is_live(call.conversation.rounds) else call.replace(approved=True)
+        return call.replace(approved=True) if self._playing(call.conversation.rounds) else call
 
-    def recorded_result(self, call: Call) -> Call:
-        """Gives the call its recorded result, so that it does not run."""
-        number = call.conversation.rounds
-        if self._is_live(number):
+    def replay_result(self, call: Call) -> Call:
+        """Gives the call its recorded result, so that it does not run. A sub-agent is replayed."""
+        playback = self._playing(call.conversation.rounds)
+        if playback is None:
             return call
-        step = next((s for s in self._calls if (s["round"], s["id"]) == (number, call.id)), None)
-        if step is None or "ended" not in step:
-            self._ran_out(number, f"the trace has no result for a call to {one_line(call.name)}")
-        self._calls.remove(step)
-        today = {"name": call.name, "arguments": call.arguments}
-        self._compare(number, "a tool call differs", {name: step[name] for name in today}, today)
-        if call.result is not None:  # a worker of today's has already answered it
-            return call
-        return call.replace(result=step["result"], status="failed" if step["failed"] else "ran")
+        answered = playback.result_for(call)
+        is_offline = self._live_from is None
+        if is_offline and playback.left_in(call.id) and isinstance(call.tool, AgentTool):
+            copy_context().run(_delegate, call)
+        playback.pass_over(call.id)
+        return answered
 
-    def _replays(self, item: object) -> bool:
-        return isinstance(item, Exchange) and not self._is_live(item.conversation.rounds + 1)
+    def replay_fetch(self, name: str, fn: Any, item: Conversation | Exchange) -> Any:
+        conversation = conversation_in(item)
+        playback = self._playing(_round_of(conversation))
+        data = playback.fetched_by(name) if playback else None
+        if data is None:
+            return fn(item)
+        changed = conversation.with_data(**data)
+        return changed if item is conversation else item.replace(conversation=changed)
 
-    def _is_live(self, number: int) -> bool:
-        return self._live_from is not None and number >= self._live_from
-
-    def _recorded_reply(self, exchange: Exchange) -> Exchange:
-        number = exchange.conversation.rounds + 1
-        if not self.requests or (self._live_from and self.requests[0]["round"] != number):
-            self._ran_out(number, "today's circuit makes a request that the trace does not have")
-        step = self.requests.popleft()
-        bodies = map(without_streaming, (self._trace.body(step), exchange.body))
-        self._compare(number, "the request differs", *bodies)
-        if "ended" not in step:
-            self._ran_out(number, "the trace has no reply to this request")
-        reply = failure = None
-        if step["failure"]:
-            failure = Failure.from_plain(step["failure"])
-        elif step["reply"]:
-            message = self._trace.values[step["reply"]["message"]]
-            reply = Reply.from_plain({**step["reply"], "message": message})
-            if "tool_calls" in message and not self._has_execute:
-                raise Stop(Difference(self._turn.number, number, _NO_EXECUTE))
-        result = {"response": step["response"], "shown": step["shown"]}
-        return exchange.replace(reply=reply, failure=failure, **result)
-
-    def _compare(self, number: int, what: str, recorded: JSON, today: JSON) -> None:
-        if self._live_from is None and (lines := differences(recorded, today)):
-            raise Stop(Difference(self._turn.number, number, what, lines))
-
-    def _ran_out(self, number: int, what: str) -> NoReturn:
-        expected = self._turn.was_cut_short and self._live_from is None
-        raise Stop(None if expected else Difference(self._turn.number, number, what))
+    def _playing(self, number: int, scope: Scope | None = None) -> Playback | None:
+        """What plays this round of the turn, or None if the round is live."""
+        playback = self._playbacks[scope or current_turn()]
+        if playback is self.playback and self._live_from and number >= self._live_from:
+            return None
+        return playback
 
 
-_NO_EXECUTE = (
-    "the reply calls a tool, and replay cannot keep it from running, as today's circuit has no "
-    'tool_execution with an `execute`. If you replaced that stage, give yours name="execute"'
-)
+def _stand_in(circuit: Circuit, role: Role, wrapper: Wrapper) -> Circuit:
+    """Wraps the stages with `role` and takes the role over, so that a fork is traced whole."""
+
+    def take_role(stage: AnyStage) -> AnyStage:
+        if stage.fn is wrapper:
+            inner = copy(stage.stages[0])
+            stage.role, inner.role = role, None
+            stage.stages = (inner, *stage.stages[1:])
+        return stage
+
+    return with_each_stage(circuit.wrap(role, wrapper), take_role)
 
 
-def _unless_call(item: object, run: Callable[[object], object]) -> object:
-    return item if is_call(item) else run(item)
+def _each_has(circuit: Circuit, whole: Role, *parts: Role) -> bool:
+    """Whether each stage with the role `whole` holds a stage with one of the roles `parts`."""
+    stages = [Gang(stage) for _, stage in circuit.walk() if stage.role is whole]
+    return all(any(map(stage.has, parts)) for stage in stages)
+
+
+def _round_of(conversation: Conversation) -> int:
+    """Calls that have no result yet belong to the round that made them."""
+    return conversation.rounds if conversation.pending_tool_calls else conversation.rounds + 1
+
+
+def _delegate(call: Call) -> None:
+    """Runs a sub-agent's tool, which does nothing but take a turn, and that turn is replayed."""
+    running_call.set(call)
+    _delegating.set((current_turn(), call.id))
+    try:
+        with suppress(ToolError):
+            call.tool.fn(**call.checked_arguments())
+    except Stop as stop:
+        if stop.difference:  # or else it was cut short, as by its timeout
+            raise

@@ -1,18 +1,27 @@
 """Takes recorded turns again: to compare them, or to fork one."""
 
-from collections.abc import Collection, Iterable
-from contextvars import copy_context
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
+from typing import NamedTuple
 
 from ..codec import JSON
 from ..conversation import Conversation
 from ..host import SetupError
 from ..runner import Agent, Runner
+from ..trace.format import OVERRIDES
 from ..trace.reader import Trace, Turn
-from ..trace.recorder import in_turn
-from ..turn import result_of
-from .difference import Difference, differences
-from .player import Player, Stop
+from ..trace.recording import noting
+from .difference import Difference
+from .playback import Playback, Stop, ending_of
+from .player import Player
+
+
+class Verdict(NamedTuple):
+    difference: Difference | None  # the first
+    tally: Counter[str]  # of what was compared, and of what could not be
 
 
 def assert_replays(agent: Agent, path: str | PathLike[str], turn: int | None = None) -> list[JSON]:
@@ -23,9 +32,9 @@ def assert_replays(agent: Agent, path: str | PathLike[str], turn: int | None = N
     __tracebackhide__ = True  # pytest then points at the test
     trace = read_whole(path)
     turns = trace.only(turn)
-    if difference := replay(agent, trace, turns):
+    if difference := replay(agent, trace, turns).difference:
         raise AssertionError(f"{path} no longer replays. {difference}")
-    return [_ending(each.end) for each in turns]
+    return [ending_of(each.end) for each in turns]
 
 
 def read_whole(path: str | PathLike[str]) -> Trace:
@@ -43,33 +52,28 @@ def read_whole(path: str | PathLike[str]) -> Trace:
 
 def replay(
     agent: Agent, trace: Trace, turns: Iterable[Turn], set_today: Collection[str] = ()
-) -> Difference | None:
-    """The first difference. Variables that were set at the time apply, but for `set_today`."""
-    player = Player(trace)
+) -> Verdict:
+    """Variables that were set at the time apply, but for those in `set_today`."""
+    player, tally = Player(), Counter[str]()
     runners: dict[str, Runner] = {}
-    context = copy_context()
-    context.run(in_turn.set, True)  # so that nothing is traced
     for turn in turns:
-        if (name := turn.start["agent"]) not in runners:
-            runners[name] = Runner(_as_run(agent, trace.values[name], set_today), player)
-        player.load(turn)
-        try:
-            today = context.run(runners[name].run, _begun(runners[name].agent, trace, turn))
-        except Stop as stop:
-            if stop.difference:
-                return stop.difference
-            continue
-        lines = differences(_ending(turn.end), _ending(result_of(today)))
-        if player.requests:
-            what = "today's turn ends before this request"
-        elif lines and not turn.was_cut_short:
-            what = "the turn ends differently"
-        else:
-            continue
-        number = player.requests[0]["round"] if player.requests else None
-        why = [f"Today's error: {today.error}"] if today.error else []
-        return Difference(turn.number, number, what, [*lines, *why])
-    return None
+        playback = player.playback = Playback(trace, turn, tally)
+        player.forks = turn.notes.get("forks", ())
+        then = {n: value for n, value in variables_of(trace, turn).items() if n not in set_today}
+        with environment(then | {"LYMAN_TRACE": ""}):
+            if (name := turn.start["agent"]) not in runners:
+                runners[name] = Runner(agent.from_env().replace(trace=""), player)
+            try:
+                playback.check_ending(runners[name].run(_begun(runners[name].agent, trace, turn)))
+            except Stop as stop:
+                if stop.difference:
+                    return Verdict(stop.difference, tally)
+    if not tally["requests"] and not tally["endings"]:
+        raise SetupError(
+            f"Nothing could be checked, as {trace.path} breaks off before its first request or "
+            "answer. Record it again; `lyman view` shows what is there."
+        )
+    return Verdict(None, tally)
 
 
 def fork(agent: Agent, trace: Trace, turn: Turn, live_from: int) -> Conversation:
@@ -78,24 +82,39 @@ def fork(agent: Agent, trace: Trace, turn: Turn, live_from: int) -> Conversation
     if live_from > max(last, 1):
         problem = f"Turn {turn.number} of {trace.path} has no round {live_from}"
         raise SetupError(f"{problem}. Fork it from a round between 1 and {max(last, 1)}.")
-    player = Player(trace, live_from)
-    player.load(turn)
+    player = Player(live_from)
+    player.playback = Playback(trace, turn, None)
+    player.forks = [*(n for n in turn.notes.get("forks", ()) if n < live_from), live_from]
     try:
-        return Runner(agent, player).run(_begun(agent, trace, turn))
+        with noting(forks=player.forks):  # so that a trace of the fork replays as the fork ran
+            return Runner(agent, player).run(_begun(agent, trace, turn))
     except Stop as stop:
         raise SetupError(f"{stop.difference} Fork from an earlier round.") from None
 
 
-def _as_run(agent: Agent, recorded: JSON, set_today: Collection[str]) -> Agent:
-    """`agent` under the environment of the recording."""
-    model, overrides = agent.model, {*recorded["overrides"]} - {*set_today}
-    if "LYMAN_MODEL" in overrides:
-        model = model.replace(name=recorded["model"])
-    if "LYMAN_TEMPERATURE" in overrides:
-        temperature = recorded["params"].get("temperature")
-        model = model.replace(params={**model.params, "temperature": temperature})
-    rounds = recorded["max_rounds"] if "LYMAN_MAX_ROUNDS" in overrides else agent.max_rounds
-    return agent.replace(model=model, max_rounds=rounds, trace="")
+def variables_of(trace: Trace, turn: Turn) -> dict[str, str]:
+    """The variables that change a request, as they were when `turn` ran. An unset one is empty."""
+    agent = trace.values[turn.start["agent"]]
+    values = agent["model"], agent["params"].get("temperature", ""), agent["max_rounds"]
+    return {
+        name: str(value) if name in agent["overrides"] else ""
+        for name, value in zip(OVERRIDES, values, strict=True)
+    }
+
+
+@contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    """Sets them for the block, in which a nested agent may read them too."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 def _begun(agent: Agent, trace: Trace, turn: Turn) -> Conversation:
@@ -111,7 +130,3 @@ def _begun(agent: Agent, trace: Trace, turn: Turn) -> Conversation:
     if conversation.max_rounds == recorded["max_rounds"]:
         conversation = conversation.replace(max_rounds=agent.max_rounds)
     return conversation
-
-
-def _ending(result: JSON) -> JSON:
-    return {name: result.get(name) for name in ("outcome", "answer", "value", "rounds")}

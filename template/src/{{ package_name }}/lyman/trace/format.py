@@ -10,15 +10,16 @@ from ..codec import decode
 from ..host import SetupError
 
 FORMAT = "lyman-trace"
-VERSION = 1
+VERSION = 2
+READABLE = (1, 2)
 MAX_HEADER = 4096  # in bytes
 
 # These change a request. A trace notes which were set, so that it replays where they are not.
 OVERRIDES = ("LYMAN_MODEL", "LYMAN_TEMPERATURE", "LYMAN_MAX_ROUNDS")
 
 
-def check_header(line: bytes, path: Path) -> None:
-    """Raises SetupError unless `line` opens a trace that this version can use."""
+def version_in(line: bytes, path: Path) -> int:
+    """Raises SetupError unless `line` opens a trace that this project can use."""
     try:
         header = decode(line.decode("utf-8-sig"))
     except ValueError:
@@ -28,8 +29,9 @@ def check_header(line: bytes, path: Path) -> None:
             f"{path} is not a lyman trace, and was left as it is. "
             "To record one, set LYMAN_TRACE to the name of a new file."
         )
-    if header.get("version") != VERSION:
+    if header.get("version") not in READABLE:
         raise SetupError(
             f"{path} is a trace of version {header.get('version')!r}, and this project knows "
-            f"version {VERSION}. Run `lyman update`, or use another file."
+            f"versions up to {VERSION}. Run `lyman update`, or use another file."
         )
+    return int(header["version"])

@@ -1,25 +1,34 @@
 """Reads a trace back into turns, each with its exact requests."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from time import sleep
+from typing import Any, BinaryIO
 
 from ..codec import JSON, decode
 from ..conversation import Conversation
 from ..host import SetupError
 from ..pipeline import freeze
-from .format import FORMAT, MAX_HEADER, check_header
+from .calls import inferred_terms
+from .format import FORMAT, MAX_HEADER, version_in
 
 
 @dataclass
 class Turn:
     """The events of one turn. Each step is a request or a tool call, joined with its result."""
 
-    number: int  # from 1, in the order in which the turns began
+    number: int  # from 1, in the order in which the turns began; a nested one's is in its parent
     start: JSON
     steps: list[JSON] = field(default_factory=list)  # one with no "ended" got no result
     end: JSON = field(default_factory=lambda: {"outcome": "unfinished"})
+    nested: list["Turn"] = field(default_factory=list)  # those that its workers and tools took
+    notes: JSON = field(default_factory=dict)  # such as an eval's case and verdict
+    workers: list[JSON] = field(default_factory=list)  # the times of the slow ones
+    fetched: list[JSON] = field(default_factory=list)  # by workers that are tagged "recorded"
+    resumes: int | None = None  # the number of the paused turn that this one goes on with
 
     @property
     def was_cut_short(self) -> bool:
@@ -30,6 +39,12 @@ class Turn:
 
     def steps_of(self, kind: str) -> list[JSON]:
         return [step for step in self.steps if step["type"] == kind]
+
+    def with_nested(self) -> Iterator["Turn"]:
+        """This turn, and those inside it at any depth."""
+        yield self
+        for turn in self.nested:
+            yield from turn.with_nested()
 
 
 class Trace:
@@ -42,10 +57,11 @@ class Trace:
         self.links: dict[str, tuple[str | None, str]] = {}  # the link before, and the message
         self.damaged: list[int] = []  # line numbers. A last line torn by a kill is not counted.
         self._open: dict[str, Turn] = {}
+        self._paused: dict[str, int] = {}  # a turn's number, by the last link of its history
         self._lately: dict[str, list[JSON]] = {}  # histories, which the next one likely extends
         try:
             with self.path.open("rb") as file:
-                check_header(file.readline(MAX_HEADER), self.path)
+                version_in(_first_line(file), self.path)
                 for number, line in enumerate(file, 2):
                     try:
                         self._take(line)
@@ -68,6 +84,12 @@ class Trace:
         """The body of each request of `turn`, as it was sent."""
         return [self.body(step) for step in turn.steps_of("request")]
 
+    def rounds(self, turn: Turn) -> list[tuple[JSON, JSON]]:
+        """For each round, the body of the request that got its reply, and that reply's message."""
+        steps = turn.steps_of("request")
+        last = {s["round"]: s for s in steps if s.get("reply") and not s.get("purpose")}
+        return [(self.body(step), self.values[step["reply"]["message"]]) for step in last.values()]
+
     def body(self, request: JSON) -> JSON:
         body = dict(request["body"])
         for name, value in body.items():
@@ -88,14 +110,18 @@ class Trace:
     def conversation(self, turn: Turn) -> Conversation:
         """The conversation as `turn` began."""
         start = turn.start
-        data = {name: self.values[value] for name, value in start["data"].items()}
         counts = {name: start[name] for name in ("turn_start", "rounds", "max_rounds")}
-        return Conversation(self.messages(start["messages"]), data=data, **counts)
+        begun = Conversation.from_plain(counts | start.get("state", {}))
+        return begun.replace(messages=self.messages(start["messages"]), data=self.data(start))
+
+    def data(self, event: JSON) -> JSON:
+        return {name: self.values[value] for name, value in event["data"].items()}
 
     def _take(self, line: bytes) -> None:
         event = decode(line)
-        if event.get("format") == FORMAT:  # traces that were joined with cat
-            return check_header(line, self.path)
+        if event.get("format") == FORMAT:  # as where traces were joined with cat
+            version_in(line, self.path)
+            return
         kind = event["type"]
         self._check_ids(event)
         if kind == "value":
@@ -103,10 +129,39 @@ class Trace:
         elif kind == "link":  # never redefined, so that no chain can be a loop
             self.links.setdefault(event["id"], (event["after"], event["value"]))
         elif kind == "turn":
-            self.turns.append(Turn(len(self.turns) + 1, event))
-            self._open[event["turn"]] = self.turns[-1]
+            self._begin(event)
         elif turn := self._open.get(event.pop("turn")):  # or it began in a file since moved away
-            _add(turn, kind, event)
+            self._add(turn, kind, event)
+
+    def _begin(self, start: JSON) -> None:
+        siblings = self.turns
+        if "parent" in start:
+            if start["parent"] not in self._open:
+                return
+            siblings = self._open[start["parent"]].nested
+        turn = Turn(len(siblings) + 1, start, notes=start.pop("notes", {}))
+        if start.get("state") and "parent" not in start:
+            turn.resumes = self._paused.get(start["messages"]["last"])
+        siblings.append(turn)
+        self._open[start["turn"]] = turn
+
+    def _add(self, turn: Turn, kind: str, event: JSON) -> None:
+        if kind in ("request", "call"):
+            turn.steps.append(event)
+        elif kind == "worker":
+            turn.workers.append(event)
+        elif kind == "fetched":
+            turn.fetched.append(event)
+        elif kind == "notes":
+            turn.notes = dict(event["notes"])
+        elif kind == "end":
+            turn.end = {"outcome": event["outcome"], **event}
+            if event["outcome"] == "paused" and "parent" not in turn.start:
+                self._paused[event["messages"]["last"]] = turn.number
+        else:
+            step = _join_to_its_step(turn, kind, event)
+            if kind == "result" and "status" not in step:  # as in version 1
+                step |= inferred_terms(step, self.values[turn.start["agent"]]["circuit"])
 
     def _check_ids(self, event: JSON) -> None:
         """Raises KeyError if `event` names a value or a link that no earlier line holds."""
@@ -124,17 +179,27 @@ class Trace:
                 raise KeyError
 
 
-def _add(turn: Turn, kind: str, event: JSON) -> None:
-    if kind in ("request", "call"):
-        turn.steps.append(event)
-    elif kind == "end":
-        turn.end = {"outcome": event["outcome"], **event}
+def _join_to_its_step(turn: Turn, kind: str, event: JSON) -> JSON:
+    began = "call" if kind == "result" else "request"
+    step = next(
+        step
+        for step in reversed(turn.steps)
+        if step["type"] == began and step.get("id") == event.get("id") and "ended" not in step
+    )
+    if kind == "sent":
+        step["body"] = event["body"]
+    elif kind == "attempt":
+        step.setdefault("attempts", []).append(event)
     else:
-        began = "call" if kind == "result" else "request"
-        step = next(
-            step
-            for step in reversed(turn.steps)
-            if step["type"] == began and step.get("id") == event.get("id") and "ended" not in step
-        )
         at = event.pop("at")
-        step |= {"body": event["body"]} if kind == "sent" else {**event, "type": began, "ended": at}
+        step |= {**event, "type": began, "ended": at}
+    return step
+
+
+def _first_line(file: BinaryIO) -> bytes:
+    """On Windows it cannot be read for the moment in which a writer holds the lock."""
+    for _ in range(500):
+        with suppress(PermissionError):
+            return file.readline(MAX_HEADER)
+        sleep(0.002)
+    return file.readline(MAX_HEADER)

@@ -1,6 +1,5 @@
 """Appends to a trace. Any number of threads and processes can share the file."""
 
-import fcntl
 import os
 import re
 import stat
@@ -11,12 +10,13 @@ from io import FileIO
 from logging import getLogger
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from threading import Lock
 
 from ..codec import JSON, decode, encode
 from ..host import SetupError
 from ..host.secrets import encode_hidden
 from ..model import same_start
-from .format import FORMAT, MAX_HEADER, VERSION, check_header
+from .format import FORMAT, MAX_HEADER, VERSION, version_in
 
 MAX_REMEMBERED = 20_000  # ids; past that, a value may be stored a second time
 
@@ -42,14 +42,19 @@ class TraceFile:
         self._header = b""
         self._era = 0  # goes up when what we knew of the file no longer holds
         self._failing = False
+        self._is_older = False  # its first line names an earlier version
+        # Threads queue here, as a wait for the file's lock polls. A forked child gets its own.
+        self._turnstiles: dict[int, Lock] = {}
         self._forget()
         try:
             with self._locked() as file:
                 if os.fstat(file.fileno()).st_mode & 0o077:
-                    os.fchmod(file.fileno(), 0o600)
+                    self.path.chmod(0o600)
         except OSError as error:
             problem = f"Cannot write the trace {self.path}: {error.strerror}"
             raise SetupError(f"{problem}. Set LYMAN_TRACE to another file.") from None
+        except ImportError:
+            raise SetupError('Tracing needs filelock. Run `uv add "filelock>=3.30"`.') from None
 
     def _forget(self) -> None:
         self._era += 1
@@ -57,11 +62,14 @@ class TraceFile:
         self._found: set[str] = set()
         self._written: set[str] = set()
 
-    def append(self, event: Callable[[], JSON]) -> bool:
-        """Write `event()`, or return False: a full disk costs the trace, and not the turn."""
+    def append(self, event: JSON, stored: Callable[[], JSON]) -> bool:
+        """Write `event` with `stored()`, or return False: a full disk must not cost the turn."""
         try:
             with self._locked():
-                line = encode_hidden(event())
+                if self._is_older:  # so that an older reader stops here, and misreads nothing
+                    self._lines.append(_new_header())
+                    self._is_older = False
+                line = encode_hidden(event | stored())
                 self._lines.append(line)
         except (OSError, SetupError) as error:
             if not self._failing:
@@ -110,12 +118,15 @@ class TraceFile:
 
     @contextmanager
     def _locked(self) -> Iterator[FileIO]:
-        # Opened anew each time, so that the lock also holds between threads and forked workers,
-        # and so that a trace can be deleted or moved away while the agent runs.
-        with FileIO(self.path, "a+", opener=lambda name, how: os.open(name, how, 0o600)) as file:
+        from filelock import lock_descriptor, unlock_descriptor
+
+        turnstile = self._turnstiles.setdefault(os.getpid(), Lock())
+        # Opened anew each time, so that the lock also holds between forked workers, and so that
+        # a trace can be deleted or moved away while the agent runs.
+        with turnstile, FileIO(self.path, "a+", opener=_open_private) as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 raise OSError(0, "it is not a regular file")
-            fcntl.flock(file, fcntl.LOCK_EX)
+            lock_descriptor(file.fileno(), poll_interval=0.002)
             try:
                 self._prepare(file)
                 yield file
@@ -126,20 +137,28 @@ class TraceFile:
                 self._header = b""  # we may believe in values that were never written
                 raise
             finally:
-                fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may hold the file open
+                unlock_descriptor(file.fileno())  # a forked child may hold the file open
 
     def _prepare(self, file: FileIO) -> None:
         if not os.fstat(file.fileno()).st_size:
-            header = {"format": FORMAT, "version": VERSION, "id": os.urandom(8).hex()}
-            file.write(encode(header) + b"\n")
-        first = os.pread(file.fileno(), MAX_HEADER, 0).partition(b"\n")[0]
+            file.write(_new_header() + b"\n")
+        file.seek(0)
+        first = file.read(MAX_HEADER).partition(b"\n")[0]
         if not first or first != self._header:
-            check_header(first, self.path)
+            self._is_older = version_in(first, self.path) < VERSION
             self._header = first
             self._forget()
         _end_last_line(file)
         self._descriptor: int = file.fileno()
         self._lines: list[bytes] = []
+
+
+def _open_private(name: str, flags: int) -> int:
+    return os.open(name, flags, 0o600)
+
+
+def _new_header() -> bytes:
+    return encode({"format": FORMAT, "version": VERSION, "id": os.urandom(8).hex()})
 
 
 def _end_last_line(file: FileIO) -> None:
