@@ -137,6 +137,17 @@ def test_answers_that_are_not_labels_are_shown_and_never_enforced(server):
     assert "only on labels" in ask(server, "crash", examples("free.csv", vote=0)).error
 
 
+def test_long_cases_are_cut_if_their_answers_are_labels_and_otherwise_fewer_are_shown(server):
+    long = [(f"{text} {'word ' * 500}end", team) for text, team, _ in ROWS]
+    write("labels.csv", "input,expected", long)
+    write("free.csv", "input,expected", [(text, text[:20]) for text, _ in long])
+    for name in ("labels.csv", "free.csv"):
+        ask(server, "crash", examples(name))
+    labels, free = map(shown, server.requests)
+    assert [len(text) for text in labels] == [1200] * 4
+    assert [text[-3:] for text in free] == ["end"] * 2
+
+
 def test_a_plain_label_works_on_a_server_that_enforces_nothing(server):
     server.play(error(400, "response_format is not supported"), "bug")
     assert ask(server, "crash", examples("plain.csv")).answer == "bug"

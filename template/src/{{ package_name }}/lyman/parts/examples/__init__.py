@@ -99,7 +99,7 @@ class _Stages:
         """Adds the cases to the system prompt, and narrows each label to their values."""
         self.read_labels(exchange.schema)
         labelled, vote = self._labelled, self._vote_on(exchange)
-        shown = vote.likely_cases(self._k) if self._narrow else vote.cases[: self._k]
+        shown = labelled.fitted(vote.likely_cases() if self._narrow else vote.cases, self._k)
         allowed = labelled.allowed_by(shown if self._narrow else [])
         messages = exchange.body["messages"]
         if shown:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ...bulk.labels import fields_of, read_labels
@@ -12,8 +13,10 @@ from ...codec.prose import value_in
 from ...codec.schemas import branches
 from ...host import SetupError
 from ...host.secrets import hidden, hide
+from ...text import clip
 
 WHOLE = "label"  # an answer that is no object counts as one with this single field
+ROOM = 1200  # characters in the prompt for each case that is asked for
 
 Choices = dict[str, list[Any]]
 
@@ -57,6 +60,16 @@ class Labelled:
         if self._is_object:
             return value if isinstance(value, dict) else None
         return {WHOLE: value}
+
+    def fitted(self, cases: list[Case], k: int) -> list[Case]:
+        """Long cases within the room of `k`, so that they do not crowd out the input.
+
+        The start of a text shows its label, but any other answer needs all of its text.
+        """
+        if self.can_vote:
+            return [case._replace(text=clip(case.text, ROOM)) for case in cases[:k]]
+        sizes = accumulate(len(case.text) + len(self.as_text(case.answer)) for case in cases[:k])
+        return cases[: max(1, sum(size <= k * ROOM for size in sizes))]
 
     def as_examples(self, cases: list[Case]) -> str:
         shown = [f"Input: {case.text}\nAnswer: {self.as_text(case.answer)}" for case in cases]

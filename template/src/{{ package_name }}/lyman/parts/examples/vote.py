@@ -42,7 +42,7 @@ class Vote:
                 chance *= shares.get(answer[field], 0.0) if is_scalar(answer[field]) else 0.0
         return chance
 
-    def likely_cases(self, k: int) -> list[Case]:
+    def likely_cases(self) -> list[Case]:
         """The nearest case for each likely value, and then the nearest others with such values.
 
         A stray neighbour is left out, as a small model often picks the label that it brings.
@@ -57,7 +57,7 @@ class Vote:
             labels = [label for label in case.answer.items() if label[0] in self._shares]
             if all(label in likely for label in labels):
                 chosen.setdefault(case.key, case)
-        return [*chosen.values()][:k]
+        return [*chosen.values()]
 
     def _likely_values(self) -> list[tuple[str, Any]]:
         """Those that a neighbour has, as pairs of a field and a value, the likeliest first."""
