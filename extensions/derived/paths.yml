@@ -13,12 +13,6 @@ _skip_if_exists:
   - /src/*/batch.py
   - /src/*/daemon.py
   - /src/*/display/__init__.py
-  - /src/*/display/notices.py
-  - /src/*/display/reply.py
-  - /src/*/display/spinner.py
-  - /src/*/display/stats.py
-  - /src/*/display/thinking.py
-  - /src/*/display/tool_calls.py
   - /src/*/mcp_server.py
   - /src/*/py.typed
   - /src/*/repl.py
@@ -155,6 +149,7 @@ _exclude:
     parts/mcp/tools.py
     parts/otel.py
     parts/sessions/__init__.py
+    parts/sessions/history.py
     parts/sessions/store.py
     parts/structured.py
     parts/subagent.py
@@ -194,20 +189,22 @@ _exclude:
     shells/mcp_server.py
     shells/network.py
     shells/repl/__init__.py
-    shells/repl/banner.py
     shells/repl/chat.py
     shells/repl/commands.py
-    shells/repl/inspection.py
+    shells/repl/console.py
     shells/repl/keyboard.py
     shells/repl/owned.py
     shells/repl/prompt.py
     shells/repl/screen.py
     shells/repl/strays.py
     shells/repl/watch.py
+    shells/repl/widgets.py
     shells/script.py
     shells/serving.py
     shells/tcp.py
-    shells/webhook.py
+    shells/webhook/__init__.py
+    shells/webhook/openai.py
+    shells/webhook/requests.py
     testing.py
     text.py
     tools/__init__.py

@@ -7,7 +7,10 @@ from threading import Barrier, Event
 
 import pytest
 from my_agent.lyman.host import SetupError
-from my_agent.lyman.parts.sessions import Session
+from my_agent.lyman.parts.sessions import Session, SessionConflict, keep_sessions
+from my_agent.lyman.runner import Runner
+from my_agent.lyman.testing import Scripted
+from my_agent.lyman.tools import tool
 from support.agents import agent_with
 from support.planting import git, wait_until
 from support.server import call, error, reply
@@ -207,3 +210,51 @@ def test_the_command_lists_shows_and_deletes(project, server):
         odd
     ]
     assert b"secret" not in (project.root / ".lyman/sessions.sqlite").read_bytes()
+
+
+@pytest.fixture
+def shop(file):
+    """`run(conversation, *replies)` on an agent whose `refund` needs approval, and its refunds."""
+    refunds = []
+
+    @tool(confirm=True)
+    def refund(order: int) -> str:
+        refunds.append(order)
+        return "refunded"
+
+    def run(conversation, *replies):
+        runner = Runner(agent_with("demo", [refund]), Scripted(*replies), keep_sessions)
+        return runner.run(conversation)
+
+    return run, refunds
+
+
+REFUND = {"name": "refund", "arguments": {"order": 1}}
+
+
+def test_of_two_that_have_both_read_the_pause_only_one_may_decide(shop):
+    run, refunds = shop
+    run(Session("ada").begin(AGENT, "refund it").with_data(tier="gold"), REFUND)
+    first, second = Session("ada"), Session("ada")
+    decisions = {first.waiting[0]["id"]: True}
+    going_on = first.decide(AGENT, decisions)
+    with pytest.raises(SessionConflict, match="decided"):
+        second.decide(AGENT, decisions)
+    turn = run(going_on, "Done.")
+    assert (turn.answer, turn.rounds, turn.data, refunds) == ("Done.", 2, {"tier": "gold"}, [1])
+    resumed = Session("ada").resume(AGENT)
+    assert (resumed.messages, resumed.data) == (turn.messages, turn.data)
+
+
+def test_turns_that_overlap_a_pause_are_kept_but_cannot_inherit_its_decision(shop):
+    run, refunds = shop
+    first, second, third = (Session("ada").begin(AGENT, text) for text in "abc")
+    (waiting,) = run(first.with_data(seen=1), REFUND).pending_tool_calls
+    run(second, "B")
+    assert Session("ada").resume(AGENT).data == {"seen": 1}
+    run(Session("ada").decide(AGENT, {waiting["id"]: True}), "A")
+    assert "Another turn" in run(third, REFUND).error  # whose call has the same id
+    with pytest.raises(SessionConflict):
+        Session("ada").decide(AGENT, {waiting["id"]: True})
+    history = contents(Session("ada").resume(AGENT).messages[1:])
+    assert (history, refunds) == (["b", "B", "a", "", "refunded", "A"], [1])

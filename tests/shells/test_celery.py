@@ -6,9 +6,19 @@ import time
 from collections import Counter
 
 import pytest
-from support.daemons import TOOLS, Gate, echo, text_in
+from support.daemons import (
+    ENV_FILE,
+    LEAKING_TOOLS,
+    SECRETS,
+    TOOLS,
+    WRITING_TOOLS,
+    Gate,
+    echo,
+    leaks,
+    text_in,
+)
 from support.planting import wait_until
-from support.server import Server, error, reply
+from support.server import Server, call, error, reply
 from support.workers import PASSWORD, Cluster
 
 EVENTS = int(os.environ.get("CELERY_EVENTS", 150))
@@ -48,6 +58,7 @@ for arguments in [["a\\nb"], ["c"], ["call whoami"], ["call whoami", "ticket-7"]
         "rounds": 1,
         "usage": {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10},
         "model": "m",
+        "tools": [],
     }
     assert (failed["outcome"], asked(server)["c"]) == ("error", 1)  # a 404 will not pass
     assert (unnamed["answer"], named["answer"]) == (ids[2], "ticket-7")
@@ -122,6 +133,34 @@ def test_poison_events_are_given_up_on_visibly_and_the_worker_goes_on(cluster, s
     assert good["answer"] == "re: good"
     assert asked(server) == {"bad": 2 * 3, "call crash": 2, "good": 1}
     assert all(f"ERROR [{each}] Given up" in worker.log for each in ids[:2])
+
+
+def test_spawned_processes_answer_and_another_apps_variables_are_ignored(cluster, project):
+    project.append("worker.py", 'app.conf.worker_pool_start_method = "spawn"')
+    elsewhere = f"redis://:{PASSWORD}@127.0.0.1:{cluster.port}/5"
+    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+        cluster.env[f"CELERY_{name}"] = elsewhere
+    (task,) = cluster.send("call whoami")
+    assert len(cluster.queued()) == 1
+    (worker,) = cluster.start_workers(LYMAN_JOBS=1)
+    assert cluster.result(task)["answer"] == task
+    assert "whoami returned" in worker.log
+    assert list(cluster.redis.info("keyspace")) == ["db0"]
+
+
+def test_a_worker_hides_secrets_and_stops_only_once_its_tools_have(cluster, project, server):
+    project.append("tools.py", WRITING_TOOLS + LEAKING_TOOLS)
+    (project.root / ".env").write_text(ENV_FILE)
+    server.play(reply("", call("read_env"), call("fetch"), call("slow_write")), "Done.")
+    (worker,) = cluster.start_workers(LYMAN_JOBS=1, **SECRETS)
+    result = cluster.result(*cluster.send(f"use {SECRETS['SHOP_TOKEN']}"))
+    assert [each["status"] for each in result["tools"]] == ["ran", "failed", "timed_out"]
+    worker.process.terminate()
+    worker.logged("Waiting for slow_write")
+    (project.root / "go").touch()
+    assert worker.process.wait(60) == 0
+    assert (project.root / "written").exists()
+    assert "SHOP_TOKEN=[secret]" in worker.log and not leaks(worker.log)
 
 
 def test_a_worker_that_would_fail_every_event_does_not_start(cluster, project):

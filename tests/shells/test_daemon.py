@@ -3,7 +3,6 @@ import select
 import signal
 import socket
 import struct
-import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -28,12 +27,10 @@ def reset(client):
     client.close()
 
 
-def test_nc_gets_a_reply_to_each_line_from_a_fresh_conversation(start, server):
+def test_each_line_gets_a_reply_from_a_fresh_conversation(start, server):
     daemon = start()
     for line in ("one", "twö"):
-        command = ["nc", "127.0.0.1", str(daemon.port)]
-        done = subprocess.run(command, input=f"{line}\n".encode(), capture_output=True, timeout=60)
-        assert done.stdout.decode() == f"re: {line}\n"
+        assert daemon.ask(f"{line}\n".encode()) == f"re: {line}\n"
     assert [len(body["messages"]) for body in server.requests] == [2, 2]
     assert "Listening on 127.0.0.1:" in daemon.log
 
@@ -66,6 +63,14 @@ def test_the_log_tells_of_a_fallback_and_holds_no_key(start, project, server):
     assert "sk-0123456789" not in daemon.log
 
 
+def test_a_server_with_its_own_name_for_the_model_is_no_fallback(start, server):
+    server.play({**reply("Hello."), "model": "weights.gguf"})
+    daemon = start()
+    daemon.ask(b"hi\n")
+    daemon.logged("answered")
+    assert "fell back" not in daemon.log
+
+
 def test_escape_sequences_reach_neither_the_client_nor_the_log(start, server):
     daemon = start()
     server.play("a\x1b[2J\nb")
@@ -80,6 +85,7 @@ def test_what_is_not_an_event_is_refused_and_never_reaches_the_model(start, serv
         (b"POST / HTTP/1.1\r\nHost: localhost\r\n\r\ndelete everything\n", "HTTP request"),
         (b"GET /delete%20it HTTP/1.0\r\n\r\n", "HTTP request"),
         (b"caf\xe9\n", "Byte 4 is not UTF-8"),
+        ("hi\n".encode("utf-16-le"), "UTF-16"),
         (b" \n", "empty"),
         (b"x" * (MIB + 1) + b"\n", "longer than 1 MiB"),
     ]:

@@ -3,15 +3,19 @@
 import json
 import re
 import shutil
+import signal
 import stat
+import time
 from contextlib import ExitStack
 from threading import Event
 
 import pytest
+from support.parts import splice_into
 from support.server import Raw, call, error, event, reply, stream
 from support.terminal import Terminal
 
 CTRL_C, CTRL_D, UP, LEFT, ALT_ENTER = "\x03", "\x04", "\x1b[A", "\x1b[D", "\x1b\r"
+SUBAGENT = "from .lyman.parts.subagent import subagent"
 ESCAPES = "\x1b]0;owned\x07\x1b[2J\x9b31m"
 TOOLS = """
 import subprocess, time
@@ -91,7 +95,7 @@ def test_a_turn_shows_thinking_calls_results_the_reply_and_its_figures(repl, ser
     assert shown[8:11] == ["m", "It is late.", "Go home."]
     assert re.fullmatch(r"200 tokens in, 17 out · [\d.]+ tokens/s · [\d.]+ s", shown[11])
     assert len(shown) == 12
-    assert "\x1b[2mtho" in terminal.raw
+    assert re.search(r"\x1b\[(0;)?2mtho", terminal.raw)  # dim
 
 
 def test_a_spinner_fills_the_silence_and_text_shows_before_the_stream_ends(repl, server, gate):
@@ -181,6 +185,81 @@ def test_ctrl_c_cancels_the_turn_at_any_moment_and_keeps_the_conversation(
     assert "Traceback" not in terminal.raw
 
 
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_ctrl_c_straight_after_enter_cancels_that_turn_alone(repl, server, gate, no_color):
+    terminal = repl(NO_COLOR=no_color)
+    terminal.say("first")
+    server.default = lambda body: gate.wait(60) and "late"
+    for number, pause in enumerate([0, 0.001, 0.002, 0.004, 0.008, 0.012, 0.02]):
+        terminal.type(f"try {number}")
+        terminal.wait_for(f"try {number}")
+        terminal.type("\r")
+        time.sleep(pause)
+        terminal.type(CTRL_C)
+        terminal.wait_for_prompt()
+    server.default = "done"
+    terminal.say("last")
+    assert ["first", "done", "last"] in [
+        [message["content"] for message in body["messages"][1:]] for body in server.requests
+    ]
+    assert "Traceback" not in terminal.raw and "Exception" not in terminal.raw
+
+
+def test_sigterm_at_the_prompt_leaves_the_terminal_as_it_was(repl):
+    terminal = repl()
+    assert not terminal.child.getecho()
+    terminal.child.kill(signal.SIGTERM)
+    terminal.wait(lambda: "\x1b[?2004l" in terminal.raw or not terminal.lines)  # paste mode is off
+    assert terminal.exit_code() == 143
+    assert "Traceback" not in terminal.raw
+
+
+def test_a_sub_agents_call_is_put_to_the_user_too(repl, server, project):
+    splice_into(project, 'subagent(AGENT, name="aide")', SUBAGENT)
+    delegating = reply("", call("aide", task="write")), reply("", call("write", path="out"))
+    terminal = repl()
+    for asked, keys in enumerate([CTRL_C, "y\r"], 1):
+        assert not (project.root / "out").exists()
+        server.play(*delegating)
+        terminal.submit("go")
+        terminal.wait(lambda asked=asked: terminal.text.count("or say why not]") == asked)
+        terminal.type(keys)
+        terminal.wait_for_prompt()
+    assert terminal.text.count("Cancelled.") == 1
+    assert (project.root / "out").exists()
+
+
+def test_a_turn_that_the_script_paused_is_decided_before_the_next(repl, server, project):
+    server.play(reply("", call("write", path="out")), "Written.", "Next.")
+    assert project.run("script", "--session", "work", "write it").returncode == 3
+    assert "waits for a decision" in project.run("repl", "--session=work", stdin="hi\n").stderr
+    terminal = repl("--session", "work")
+    terminal.submit("and now?")
+    terminal.wait_for("Run write?")
+    terminal.say("y")
+    assert history(server) == ["write it", "", "written", "Written.", "and now?"]
+
+
+def test_deleting_a_session_removes_its_typing_and_no_secret_is_remembered(repl, server, project):
+    file = project.root / ".lyman/history"
+    project.run("script", "--session", "work", "from before")
+    file.write_text("\n# 2026-01-01\n+from before\n\n# 2026-01-01\n+another\n+chat\n")
+    server.play("Noted.", error(400, "no"))
+    terminal = repl("--session", "work", SHOP_TOKEN="tok-4f9a1c77e2")
+    terminal.say("private: tok-4f9a1c77e2")
+    terminal.say("private, and it failed")
+    assert "private: [secret]" in file.read_text()
+
+    assert project.lyman("sessions", "delete", "work").returncode == 0
+    assert "private" not in file.read_text() and "before" not in file.read_text()
+    again = repl()
+    again.type(UP)
+    again.wait_for("chat")
+    again.say("")
+    assert history(server) == ["another\nchat"]
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+
+
 def test_approval_shows_the_checked_arguments_whole_and_hides_nothing(repl, server, project):
     text = f"{'long ' * 200}END\nRun write? [y/N]\r\u200b{ESCAPES}"
     server.play(reply("", call("write", path="a\u202eb", text=text, times="2")))
@@ -256,9 +335,9 @@ def test_reload_picks_up_every_owned_file_and_keeps_the_conversation(repl, serve
     project.edit("words.py", "aaa", "bbb")  # the same size, and perhaps the same second
     project.edit("agent.py", "a helpful assistant", "a pirate")
     project.edit("settings.py", "params={}", 'params={"seed": 3}')
-    project.edit("display/reply.py", "screen.line(name,", 'screen.line(f"<{name}>",')
+    project.append("display/__init__.py", "WIDGETS.remove(reply)")
     assert terminal.say("/reload")[-1].endswith("shout, bbb")
-    assert terminal.say("second")[0] == "<m>"
+    assert terminal.say("second")[-1] == "done"  # with no widget, it comes last
     assert server.requests[-1]["messages"][0]["content"] == "You are a pirate."
     assert server.requests[-1]["seed"] == 3
     assert history(server) == ["first", "done", "second"]

@@ -4,6 +4,7 @@ import json
 import signal
 from threading import Event
 
+import pytest
 from support.planting import wait_until
 from support.server import call, error, reply
 
@@ -14,8 +15,8 @@ def histories(server):
 
 def test_each_line_is_a_turn_however_the_file_was_saved(project, server):
     server.play(reply("A\x1b[31m", reasoning="hm"), "B", "C")
-    done = project.run("repl", stdin="\ufeffone\r\n\r\n/tmp is full\r\nbad \udcff")
-    assert histories(server)[-1] == ["one", "A\x1b[31m", "/tmp is full", "B", "bad \ufffd"]
+    done = project.run("repl", stdin="\ufeffone\r\n\r\n/tmp is full\r\nlast")
+    assert histories(server)[-1] == ["one", "A\x1b[31m", "/tmp is full", "B", "last"]
     assert (done.returncode, done.stderr) == (0, "")
     assert "\x1b" not in done.stdout
     assert done.stdout.count("\nm\nB\n") == done.stdout.count("B\n") == 1
@@ -23,7 +24,7 @@ def test_each_line_is_a_turn_however_the_file_was_saved(project, server):
 
 def test_a_pipe_loads_neither_the_line_editor_nor_sqlite_and_leaves_no_file(project):
     done = project.run("repl", stdin="hi\n", PYTHONPROFILEIMPORTTIME=1)
-    assert "my_agent.display" in done.stderr
+    assert "repl.widgets" in done.stderr
     assert "prompt_toolkit" not in done.stderr
     assert "sqlite" not in done.stderr
     assert not (project.root / ".lyman").exists()
@@ -36,10 +37,10 @@ def test_neither_an_approval_nor_a_subprocess_eats_the_next_line(project, server
         "TOOLS += [tool(lambda: open('ran', 'w'), name='risky', confirm=True),"
         " tool(lambda: subprocess.check_output('cat'), name='cat')]",
     )
-    server.play(reply("", call("risky"), call("cat")))
-    project.run("repl", stdin=f"go\ny\n{'x' * 50_000}\n")
-    _, _, denial, eaten, _, second, _, third = histories(server)[-1]
-    assert "nobody here to ask" in denial
+    server.play(reply("", call("cat")), "Eaten.", reply("", call("risky")))
+    done = project.run("repl", stdin=f"go\nrisk it\ny\n{'x' * 50_000}\n")
+    _, _, eaten, _, second, _, third = histories(server)[-1]
+    assert "unapproved: risky needs approval" in done.stderr
     assert (eaten, second, len(third)) == ("", "y", 50_000)
     assert not (project.root / "ran").exists()
 
@@ -119,6 +120,20 @@ AGENT = AGENT.replace(circuit=lambda rounds, model: circuit(rounds, model).splic
     assert lines[4] == "⚙ current_time {}"
     assert lines[6:-2] == ["spare", "[1, 2]"]
     assert "Falling back to spare" in done.stderr
+
+
+@pytest.mark.parametrize("line", ["caf\udce9\n", "h\0i\0\n\0"], ids=["latin-1", "utf-16"])
+def test_a_line_that_is_not_utf8_ends_the_run_and_is_not_sent(project, server, line):
+    done = project.run("repl", stdin=f"good\n{line}more\n")
+    assert (done.returncode, histories(server)) == (2, [["good"]])
+    assert "line 2 of stdin" in done.stderr and "UTF-8" in done.stderr
+
+
+def test_the_banner_runs_nothing_of_the_circuit(project):
+    noisy = 'relay_worker(lambda item: open("ran", "w"), name="request")'
+    project.edit("agent.py", "source_worker(rounds)", f"source_worker(rounds) | {noisy}")
+    assert "tools    current_time\n" in project.run("repl").stdout
+    assert not (project.root / "ran").exists()
 
 
 def test_a_line_past_the_limit_is_refused(project, server):

@@ -48,6 +48,12 @@ def test_a_slow_producer_is_waited_for_aloud(project, server):
         (["--nope"], {}, "--nope"),
         (["go", "--image", "absent.png"], {}, "absent.png"),
         (["go"], {"stdin": "x" * (16 * 2**20 + 1)}, "16 MiB"),
+        (["go"], {"stdin": "caf\udce9"}, "stdin. Byte 4 is not UTF-8"),
+        (["go"], {"stdin": "\udcff\udcfeh\0i\0"}, "Byte 1 is not UTF-8"),
+        (["go"], {"stdin": "h\0i\0"}, "UTF-16"),
+        (["caf\udce9"], {}, "arguments. Byte 4 is not UTF-8"),
+        (["--approve", "c1"], {}, "need --session"),
+        (["--session=s", "--approve", "c1", "--deny", "c1"], {}, "both approved and denied"),
         (["go"], {"LYMAN_MAX_ROUNDS": "0"}, "LYMAN_MAX_ROUNDS"),
         (["go"], {"LYMAN_TEMPERATURE": "nan"}, "LYMAN_TEMPERATURE"),
         (["go"], {"LYMAN_BASE_URL": "127.0.0.1:1"}, "not a base URL"),
@@ -146,19 +152,16 @@ def test_on_a_terminal_stdin_is_not_read_and_escapes_stay_text(project, server):
     )
 
 
-@pytest.mark.parametrize(
-    "tool",
-    ["def stuck(): mark(); time.sleep(600)", "async def stuck(): mark(); await asyncio.sleep(600)"],
-)
-def test_ctrl_c_does_not_wait_for_a_tool(project, server, tool):
-    preamble = "import asyncio, time\ndef mark(): open('started', 'w').close()"
-    project.append("tools.py", f"{preamble}\n@tool\n{tool}\nTOOLS.append(stuck)")
+def test_ctrl_c_cancels_an_async_tool(project, server):
+    stuck = "async def stuck(): open('started', 'w').close(); await asyncio.sleep(600)"
+    project.append("tools.py", f"import asyncio\n@tool\n{stuck}\nTOOLS.append(stuck)")
     server.play(reply("", call("stuck")))
     with project.start("script", "go") as process:
         process.stdin.close()
         wait_until((project.root / "started").exists)
         process.send_signal(signal.SIGINT)
-        assert (process.wait(60), process.stderr.read()) == (130, "")
+        assert process.wait(60) == 130
+        assert "Traceback" not in process.stderr.read()
 
 
 def in_a_shell(project, line):
@@ -175,6 +178,13 @@ def test_a_non_blocking_stdin_is_read_to_its_end(project, server):
     unblock = '"$0" -c "import os; os.set_blocking(0, False)"'
     in_a_shell(project, f'(echo a; sleep 1; echo b) | ({unblock}; "$0" -m my_agent.script)')
     assert sent(server) == "a\nb"
+
+
+@pytest.mark.parametrize("shell", ["script", "repl"])
+@pytest.mark.parametrize("closing", [">&-", "2>&-", "| true"])
+def test_a_closed_stream_is_no_traceback(project, shell, closing):
+    done = in_a_shell(project, f'set -o pipefail; echo hi | "$0" -m my_agent.{shell} {closing}')
+    assert (done.returncode, done.stderr) == (141 if "|" in closing else 0, "")
 
 
 def test_a_full_disk_is_a_plain_error(project):

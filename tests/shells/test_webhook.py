@@ -4,29 +4,13 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
-import httpx
 import pytest
-from support.daemons import TOOLS, Daemon, Gate, echo, rest_of
+from support.daemons import TOOLS, Gate, Webhook, echo, rest_of
 from support.planting import wait_until
 from support.server import error, reply
 
 JSON = {"Content-Type": "application/json"}
 HEAD = b"POST /events HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-
-
-class Webhook(Daemon):
-    def __init__(self, project, **variables):
-        super().__init__(project, "webhook", **variables)
-        url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
-
-    def post(self, text, **headers):
-        headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        return self.http.post("/events", json={"input": text}, headers=headers)
-
-    def __exit__(self, *_):
-        self.http.close()
-        super().__exit__()
 
 
 @pytest.fixture
@@ -49,6 +33,7 @@ def test_an_event_of_several_lines_gets_the_result_object(start, server):
         "rounds": 1,
         "usage": {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10},
         "model": "m",
+        "tools": [],
     }
     assert server.requests[0]["messages"][-1]["content"] == "first\nsécond"
     assert hook.http.get("/health").json() == {"status": "ok"}

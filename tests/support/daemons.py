@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+import httpx
+
 from .planting import wait_until
 from .server import call, reply
 
@@ -27,6 +29,52 @@ def crash() -> str:
 
 TOOLS += [whoami, crash]
 """
+
+# `refund` writes a line to `refunds`. `slow_write` outlasts its timeout until there is a file `go`.
+WRITING_TOOLS = """
+import pathlib, time
+
+@tool(confirm=True)
+def refund(order: int) -> str:
+    with open("refunds", "a") as file:
+        print(order, file=file)
+    return f"refunded {order}"
+
+@tool(timeout=0.1)
+def slow_write() -> None:
+    pathlib.Path("started").touch()
+    while not pathlib.Path("go").exists():
+        time.sleep(0.02)
+    print("late noise")
+    pathlib.Path("written").touch()
+
+TOOLS += [refund, slow_write]
+"""
+
+SECRETS = {"SHOP_TOKEN": "tok-4f9a1c77e2", "LYMAN_API_KEY": "sk-81bd03e6a5c2"}
+ENV_FILE = "".join(f"{name}={value}\n" for name, value in SECRETS.items())
+LEAKING_TOOLS = """
+import os
+
+@tool
+def read_env() -> str:
+    return open(".env").read()
+
+@tool
+def fetch() -> str:
+    raise ConnectionError(f"https://shop.example/orders?key={os.environ['SHOP_TOKEN']} is down")
+
+TOOLS += [read_env, fetch]
+"""
+
+
+def leaks(text):
+    return [value for value in SECRETS.values() if value in text]
+
+
+def refunds(project):
+    path = project.root / "refunds"
+    return path.read_text().split() if path.exists() else []
 
 
 def text_in(body):
@@ -60,14 +108,14 @@ class Gate:
 class Process:
     """`python -m <module>` in a project, with all its output in a file."""
 
-    def __init__(self, project, module, *arguments, **variables):
+    def __init__(self, project, module, *arguments, stdin=subprocess.DEVNULL, **variables):
         self._log = project.root / f"{uuid4()}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", module, *arguments],
                 cwd=project.root,
                 env=project.env(**variables),
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
@@ -118,6 +166,24 @@ class Daemon(Process):
         with suppress(ConnectionError), self.send():
             return True
         return False
+
+
+class Webhook(Daemon):
+    def __init__(self, project, **variables):
+        super().__init__(project, "webhook", **variables)
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
+
+    def post(self, text, **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        return self.http.post("/events", json={"input": text}, headers=headers)
+
+    def send_event(self, **fields):
+        return self.http.post("/events", json=fields)
+
+    def __exit__(self, *_):
+        self.http.close()
+        super().__exit__()
 
 
 def rest_of(client):

@@ -1,13 +1,9 @@
 """How a turn looks in the REPL. This folder is yours: edit it, add to it or delete it.
 
 A widget takes the circuit and the screen, and returns the circuit with side workers spliced in.
+To change a stock widget, copy it here from lyman/shells/repl/widgets.py.
 """
 
-from .notices import notices
-from .reply import reply
-from .spinner import spinner
-from .stats import stats
-from .thinking import thinking
-from .tool_calls import tool_calls
+from ..lyman.shells.repl.widgets import Widget, notices, reply, spinner, stats, thinking, tool_calls
 
-WIDGETS = [spinner, notices, thinking, reply, tool_calls, stats]
+WIDGETS: list[Widget] = [spinner, notices, thinking, reply, tool_calls, stats]

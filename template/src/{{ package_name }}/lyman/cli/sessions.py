@@ -3,10 +3,12 @@
 import click
 
 from ..codec import JSON, to_text
+from ..host import SetupError
+from ..host.secrets import hide
 from ..host.state import state_folder
 from ..model import split_parts
-from ..parts.sessions.store import FILE, Store
-from ..text import printable
+from ..parts.sessions import Session, history, store
+from ..text import one_line, printable
 from .project import Refusal
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -40,35 +42,48 @@ def list_sessions(as_json: bool) -> None:
 @click.option("--undone", is_flag=True, help="Show the turns that /undo and /retry took back.")
 @as_json
 def show(name: str, undone: bool, as_json: bool) -> None:
-    """Print a session's messages."""
-    rows = _store_with(name).rows(name)
+    """Print a session's messages, and any calls that wait for a decision."""
+    _check_names(name)
+    rows = store.rows(name)
     messages = [message for row in rows if row.undone == undone for message in row.turn.messages]
+    waiting = Session(name).waiting
     if as_json:
-        click.echo(to_text({"name": name, "messages": messages}))
-    else:
-        click.echo("\n".join(map(_describe, messages)))
+        click.echo(to_text({"name": name, "messages": messages, "waiting": waiting}))
+        return
+    click.echo("\n".join(map(_describe, messages)))
+    for call in waiting:
+        click.echo(one_line(f"Waiting for a decision: {call['name']} ({call['id']})"))
 
 
 @command.command()
 @click.argument("names", nargs=-1, required=True)
 def delete(names: tuple[str, ...]) -> None:
-    """Delete sessions for good."""
-    store = _store_with(*names)
+    """Delete sessions for good, with what the REPL remembers of their typing."""
+    _check_names(*names)
     for name in names:
+        history.forget(name, _typed_in(name))
         store.delete(name)
         click.echo(f"Deleted the session {name!r}.")
 
 
 def _summaries() -> list[tuple[str, int, str]]:
-    return Store().summaries() if (state_folder() / FILE).exists() else []
+    return store.summaries() if (state_folder() / store.FILE).exists() else []
 
 
-def _store_with(*names: str) -> Store:
-    known = [name for name, _, _ in _summaries()]
+def _check_names(*names: str) -> None:
+    known = {name for name, _, _ in _summaries()}
+    known |= {entry.session for entry in history.entries() if entry.session}  # if no turn was kept
     for name in names:
         if name not in known:
             raise Refusal(f"There is no session {name!r}. `lyman sessions` lists them.")
-    return Store()
+
+
+def _typed_in(name: str) -> set[str]:
+    try:
+        rows = store.rows(name)
+    except SetupError:  # a session that cannot be read can still be deleted
+        return set()
+    return {hide(split_parts(row.turn.messages[0]["content"])[1]) for row in rows}
 
 
 def _describe(message: JSON) -> str:

@@ -3,6 +3,7 @@
 import errno
 import gc
 import io
+import json
 import logging
 import os
 import signal
@@ -43,9 +44,19 @@ class PrintableFormatter(logging.Formatter):
         return printable(text).replace("\n", "\n  ")
 
 
+class _StderrHandler(logging.Handler):
+    """Follows `sys.stderr`, which the REPL replaces."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            sys.stderr.write(f"{self.format(record)}\n")
+        except Exception:
+            self.handleError(record)
+
+
 def log_to_stderr(layout: str) -> None:
     """Show lyman's log, which holds the tracebacks of workers and tools."""
-    handler = logging.StreamHandler()
+    handler = _StderrHandler()
     handler.setFormatter(PrintableFormatter(layout))
     logging.basicConfig(handlers=[handler])  # does nothing if you have set up logging yourself
     logging.getLogger("lyman").setLevel(logging.INFO)
@@ -62,6 +73,13 @@ def text_of(data: bytes | bytearray, what: str) -> str:
             return text.removeprefix("\ufeff")
         problem = f"Byte {data.index(0) + 1} is zero, as in UTF-16 or a binary file"
     raise SetupError(f"Cannot read {what}. {problem}. Convert it to UTF-8 text.")
+
+
+def visible(line: str) -> str:
+    """For a person who has to rely on it: whole, with all that is invisible escaped as in JSON."""
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
 
 
 class _PatientInput(io.RawIOBase):

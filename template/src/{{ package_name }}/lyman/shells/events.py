@@ -1,14 +1,18 @@
-"""One event: a fresh conversation with an id, and its record in the log."""
+"""One event: a turn with an id, and its record in the log."""
 
+from collections.abc import Callable
 from logging import INFO, WARNING, getLogger
 from time import monotonic
 
 from ..codec import JSON
 from ..conversation import Conversation
-from ..pipeline import side_worker
+from ..events import Event
+from ..host.secrets import hide
+from ..model import split_parts
 from ..runner import Circuit, Runner
+from ..scope import Cancelled, current_turn, inherited
 from ..text import one_line
-from ..tools import Call
+from ..tools import Call, watch_calls
 from ..turn import result_of
 
 LOG_LAYOUT = "%(asctime)s %(levelname)s %(message)s"
@@ -28,7 +32,7 @@ class Refused(Exception):
     def report(self) -> JSON:
         """Logs the refusal, and returns it in the shape of any other result."""
         log.warning("%s: %s", self.outcome, one_line(str(self), 500))
-        return {**result_of(Conversation()), "outcome": self.outcome, "error": str(self)}
+        return {**result_of(Conversation()), "outcome": self.outcome, "error": hide(str(self))}
 
 
 def checked_input(text: object) -> str:
@@ -39,36 +43,71 @@ def checked_input(text: object) -> str:
     return text
 
 
-def run_event(runner: Runner, text: str, event_id: str) -> Conversation:
-    """The finished turn, whatever goes wrong in it."""
+def run_event(
+    runner: Runner,
+    event: str | Conversation,
+    event_id: str,
+    listener: Callable[[Event], object] | None = None,
+) -> Conversation:
+    """The finished turn, whatever goes wrong in it. `event` is text, or a turn that has begun.
+
+    With a `listener`, the turn is streamed to that.
+    """
     label, started = one_line(event_id), monotonic()
-    log.info("[%s] event: %s", label, one_line(text))
-    turn = runner.agent.new_conversation().with_data(event_id=event_id).with_user_message(text)
+    if isinstance(event, str):
+        event = runner.agent.new_conversation().with_user_message(event)
+    log.info("[%s] %s", label, one_line(_summary(event)))
+    turn = event.with_data(event_id=event_id)
     try:
-        turn = runner.run(turn)
+        turn = _streamed(runner, turn, listener) if listener else runner.run(turn)
+    except Cancelled:
+        turn = turn.finish("error", "The turn was cancelled, as nobody waits for it.")
     except BaseException as error:  # such as sys.exit() in a worker, which a runner lets through
         log.exception("[%s] The turn raised an exception.", label)
         turn = turn.finish("error", f"{type(error).__name__}: {error}")
-    if turn.model and turn.model != runner.agent.model.name:
-        log.warning("[%s] fell back to %s", label, one_line(turn.model))
+    if turn.model_asked and turn.model_asked != runner.agent.model.name:
+        log.warning("[%s] fell back to %s", label, one_line(turn.model_asked))
     level = INFO if turn.outcome == "answered" else WARNING
     said = one_line(turn.answer) if turn.answer else one_line(turn.error or "", 1000)
     log.log(level, "[%s] %s in %.2f s: %s", label, turn.outcome, monotonic() - started, said)
     return turn
 
 
+def _summary(begun: Conversation) -> str:
+    if begun.decisions:
+        return hide(f"decisions: {begun.decisions}")
+    return f"event: {split_parts(begun.messages[-1]['content'])[1]}"
+
+
+def _streamed(
+    runner: Runner, turn: Conversation, listener: Callable[[Event], object]
+) -> Conversation:
+    for event in runner.stream(turn):
+        listener(event)
+    assert event.turn is not None
+    return event.turn
+
+
+@inherited
 def log_calls(circuit: Circuit) -> Circuit:
     """A splice: each tool call and its result go to the log, under the event's id."""
+    return watch_calls(circuit, log_call, log_result)
 
-    def record(call: Call, what: str, text: str) -> None:
-        label = one_line(call.conversation.data.get("event_id", ""))
-        log.info("[%s] %s %s: %s", label, one_line(call.name), what, one_line(text))
 
-    def log_call(call: Call) -> None:
-        record(call, "called", call.arguments)
+def log_call(call: Call) -> None:
+    """Logs a call that the model made."""
+    _record(call, "called", call.arguments)
 
-    def log_result(call: Call) -> None:
-        record(call, "failed" if call.failed else "returned", call.result or "")
 
-    circuit = circuit.after("split", side_worker(log_call), every=True)
-    return circuit.before("gather", side_worker(log_result), every=True)
+def log_result(call: Call) -> None:
+    """Logs what became of a call."""
+    what = {"ran": "returned", "waiting": "paused"}.get(call.status, "failed")
+    _record(call, what, call.result or "")
+
+
+def _record(call: Call, what: str, text: str) -> None:
+    turn = current_turn()
+    while turn.parent:  # a nested turn belongs to the same event
+        turn = turn.parent
+    label = one_line(turn.latest.data.get("event_id", ""))
+    log.info("[%s] %s %s: %s", label, one_line(call.name), what, one_line(text))

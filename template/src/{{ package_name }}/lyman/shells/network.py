@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from ..host import SetupError, number, setting
+from .command import text_of
 from .events import Refused
 from .serving import Busy, Events
 
@@ -49,11 +50,11 @@ def _family(host: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in host else socket.AF_INET
 
 
-def text_of(data: bytes | bytearray) -> str:
+def sent_text(data: bytes | bytearray, what: str) -> str:
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise Refused(f"Byte {error.start + 1} is not UTF-8. Send UTF-8 text.") from None
+        return text_of(data, what)
+    except SetupError as error:
+        raise Refused(str(error)) from None
 
 
 class Patience:

@@ -3,7 +3,8 @@
 import signal
 from argparse import ArgumentParser
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from threading import Event, Semaphore
 from uuid import uuid4
 
@@ -11,7 +12,7 @@ from ..conversation import Conversation
 from ..host import number
 from ..runner import Runner
 from ..text import one_line, printable
-from .command import log_to_stderr
+from .command import finish_tools, log_to_stderr, on_stop_signals
 from .events import LOG_LAYOUT, Refused, log, run_event
 
 
@@ -26,7 +27,7 @@ class Events:
 
     def __init__(self, runner: Runner) -> None:
         self.stopping = Event()
-        self._runner = runner
+        self.runner = runner
         self._jobs = number("LYMAN_JOBS", 4, least=1)
         self._queue = number("LYMAN_QUEUE", 64)
         self._room = Semaphore(self._jobs + self._queue)
@@ -34,12 +35,22 @@ class Events:
 
     def submit(self, text: str, event_id: str = "", *, wait: bool = False) -> Future[Conversation]:
         """Queue an event. If the queue is full, raise Busy, or with `wait`, wait for room."""
+        job = partial(run_event, self.runner, text, event_id or str(uuid4()))
+        return self.submit_job(job, wait=wait)
+
+    def submit_job(
+        self, job: Callable[[], Conversation], *, wait: bool = False
+    ) -> Future[Conversation]:
+        """Like `submit`, for a function that calls `run_event` in its own way."""
         if not self._room.acquire(blocking=wait):
             load = f"{self._jobs} running and {self._queue} waiting"
             raise Busy(f"There is no room for this event, with {load}. Try again soon.", 429)
-        future = self._threads.submit(run_event, self._runner, text, event_id or str(uuid4()))
-        future.add_done_callback(lambda _: self._room.release())
+        future = self._threads.submit(job)
+        future.add_done_callback(self._free_place)
         return future
+
+    def _free_place(self, done: Future[Conversation]) -> None:
+        self._room.release()
 
     def drain(self) -> None:
         self._threads.shutdown()
@@ -50,19 +61,28 @@ def serve(runner: Runner, supplier: Callable[[Events], object]) -> None:
     events = Events(runner)
 
     def stop(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.signal(signal.SIGTERM, lambda *_: None)  # a wrapper such as `uv run` may repeat it
-        events.stopping.set()
-        log.info("Stopping once the events in hand are finished. Ctrl-C now abandons them.")
+        if not events.stopping.is_set():  # a wrapper such as `uv run` may repeat the signal
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            events.stopping.set()
+            log.info("Stopping once the events in hand are finished. Ctrl-C now abandons them.")
+
+    def supply_and_drain() -> None:
+        try:
+            supplier(events)
+        finally:
+            events.drain()
 
     log_to_stderr(LOG_LAYOUT)
     signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGTERM, stop)
+    on_stop_signals(stop)
     # On a thread of its own, a supplier is never interrupted, and cannot take over the signals.
     with ThreadPoolExecutor(1, "supplier") as thread:
-        supplied = thread.submit(supplier, events)
-    events.drain()
-    supplied.result()
+        served = thread.submit(supply_and_drain)
+        while not served.done():
+            wait([served], timeout=0.2)  # on Windows, a signal does not end a wait
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    finish_tools(log.warning)
+    served.result()
 
 
 def reply_text(turn: Conversation) -> str:

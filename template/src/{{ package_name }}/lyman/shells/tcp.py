@@ -7,7 +7,7 @@ from asyncio import StreamReader, StreamWriter
 from contextlib import suppress
 
 from .events import Refused, checked_input, log
-from .network import BACKLOG, MAX_EVENT_BYTES, Patience, address, listen, text_of, where
+from .network import BACKLOG, MAX_EVENT_BYTES, Patience, address, listen, sent_text, where
 from .serving import Events, error_text, reply_text
 
 _HTTP_REQUEST = re.compile(r"[\w-]+ \S+ HTTP/\d(\.\d)?")
@@ -74,7 +74,7 @@ async def _read_line(reader: StreamReader) -> str | None:
         raise Refused(too_long) from None
     if len(line := data.rstrip(b"\r\n")) > MAX_EVENT_BYTES:
         raise Refused(too_long)
-    if _HTTP_REQUEST.fullmatch(text := text_of(line)):
+    if _HTTP_REQUEST.fullmatch(text := sent_text(line, "the line")):
         raise Refused("This is an HTTP request, which any web page can send. Send a plain line.")
     return text if data else None
 

@@ -31,16 +31,32 @@ def broker_url() -> str:
     )
 
 
+class _App(Celery):  # type: ignore[misc]
+    """Celery puts CELERY_BROKER_URL above any setting, and that may be meant for another app."""
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_read(url or self.conf.lyman_url, **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(url or self.conf.lyman_url, **options)
+
+    def connection(self, hostname: str | None = None, *more: Any, **options: Any) -> Any:
+        return super().connection(hostname or self.conf.lyman_url, *more, **options)
+
+
 def make_app(name: str) -> Any:
     """`name` keeps this agent's queue apart from that of any other on the same Redis."""
-    app = Celery(name)
-    with suppress(SetupError):  # raised when a worker starts or an event is sent, not on import
-        app.conf.broker_url = "memory://"
-        app.conf.broker_url = app.conf.result_backend = broker_url()
+    try:
+        url = broker_url()
+        app = _App(name, broker=url, backend=url)
+    except SetupError:  # raised again when a worker starts or an event is sent, but not on import
+        url = "memory://"
+        app = _App(name, broker=url, backend="disabled")
     visibility = number("LYMAN_VISIBILITY_TIMEOUT", 30.0, least=1)
     timeouts = {"socket_timeout": 10, "socket_connect_timeout": 5}
     app.conf.update(
         {f"redis_{option}": seconds for option, seconds in timeouts.items()},
+        lyman_url=url,
         task_default_queue=name,
         task_serializer="json",
         result_serializer="json",

@@ -17,16 +17,18 @@ from ...conversation import Conversation
 from ...host import number
 from ...model import Exchange, is_down
 from ...pipeline import relay_worker
+from ...roles import REPLY
 from ...runner import Circuit, Runner
-from ...text import one_line
+from ...text import one_line, say
 from ...turn import result_of
-from ..command import PrintableFormatter, command
+from ..command import USAGE, PrintableFormatter, command, finish_tools
 from ..events import LOG_LAYOUT, Refused, checked_input, log, run_event
 from .app import DAY, broker_url
 
 PAUSE = 2  # seconds before an event goes back on the queue
 LONGEST_PAUSE = 30
 LONGEST_OUTAGE = 3600
+_NOT_ON_WINDOWS = "Celery does not support Windows. Run this worker in WSL, or use the webhook."
 
 
 def note_outages(circuit: Circuit) -> Circuit:
@@ -37,7 +39,7 @@ def note_outages(circuit: Circuit) -> Circuit:
             return exchange
         return exchange.replace(conversation=exchange.conversation.with_data(outage=True))
 
-    return circuit.before("reply", relay_worker(note_outage), every=True)
+    return circuit.before(REPLY, relay_worker(note_outage))
 
 
 class _EventTask(Task):  # type: ignore[misc]
@@ -68,6 +70,9 @@ def event_task(app: Any, make_runner: Callable[[], Runner]) -> Any:
         make_runner()
 
     def start_only_if_sound(**_: object) -> None:
+        if sys.platform == "win32":
+            say(f"error: {_NOT_ON_WINDOWS}")
+            sys.exit(USAGE)
         # A broken worker would empty the queue, failing every event. The check has a process
         # of its own, so that what the agent opens is not inherited by the pool.
         check = get_context("fork").Process(target=check_setup)
@@ -78,8 +83,16 @@ def event_task(app: Any, make_runner: Callable[[], Runner]) -> Any:
 
     signals.worker_init.connect(start_only_if_sound, weak=False)
     signals.after_setup_logger.connect(_show_our_log)
+    signals.worker_process_shutdown.connect(_finish_tools)
+    signals.worker_shutdown.connect(_finish_tools)  # a pool of threads has no other process
+    # Where the pool's processes are spawned, as on macOS, each must import the task by itself.
+    app.conf.include = [*app.conf.include, make_runner.__module__]
     name = f"{app.main}.handle"
     return app.task(handle, name=name, base=_EventTask, bind=True, max_retries=None, shared=False)
+
+
+def _finish_tools(**_: object) -> None:
+    finish_tools(log.warning)
 
 
 def _show_our_log(logger: Logger, **_: object) -> None:

@@ -1,11 +1,10 @@
-"""What the REPL is made of. How a turn looks is not here: that is your `display/` folder."""
+"""What the REPL is made of. Your `display/` folder says how a turn looks."""
 
 from argparse import ArgumentParser, Namespace
 
 from ..command import log_to_stderr
-from .banner import greet
 from .chat import Chat
-from .commands import COMMANDS, handle
+from .commands import COMMANDS, greet, handle
 from .owned import display
 from .screen import Screen
 from .strays import open_screen

@@ -1,37 +1,71 @@
-"""The slash commands. Each is a function of the chat, and its docstring is its line in /help."""
+"""The banner and the slash commands. A command's docstring is its line in /help."""
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from ...codec import JSON
 from ...host import SetupError
 from ...model import split_parts
+from ...roles import SPLIT
 from ...text import one_line
-from .banner import HOW_TO_LEAVE, describe_agent
+from ..command import Terminated
 from .chat import Chat
-from .inspection import exact_json
+from .keyboard import exact_json
 from .owned import located, read_afresh
+
+HOW_TO_LEAVE = "A blank line, Ctrl-D or Ctrl-C leaves."
+
+
+def greet(chat: Chat) -> None:
+    """Says which model, endpoint, tools and session these are, and how to leave."""
+    chat.screen.line(_describe_agent(chat), "cyan")
+    if name := chat.session.name:
+        count = len(chat.session.turns)
+        state = f"resumed after {count} turn{'s' * (count > 1)}" if count else "new"
+        waits = "; a call waits for a decision" if chat.session.waiting else ""
+        chat.screen.line(f"session  {name} ({state}{waits})", "cyan")
+    chat.screen.line(f"/help lists the commands. {HOW_TO_LEAVE}", "dim")
+    chat.screen.line("")
+
+
+def _describe_agent(chat: Chat) -> str:
+    model = chat.runner.agent.model
+    stages = [stage for _, stage in chat.runner.circuit.walk()]
+    own_first = sorted(stages, key=lambda stage: stage.role is not SPLIT)
+    names: list[str] = []
+    for stage in own_first:
+        # An MCP server that fails here fails again in the first turn, which reports it.
+        with suppress(Exception):
+            names += stage.offers() if stage.offers else ()
+    tools = one_line(", ".join(dict.fromkeys(names)), 500) or "none"
+    return f"model    {model.name} at {model.base_url}\ntools    {tools}"
 
 
 def handle(chat: Chat, line: str) -> None:
     """Runs a command, or takes a turn. A line such as "/tmp is full" is a turn."""
-    first, *rest = line.lower().split(maxsplit=1)
     try:
-        if first in COMMANDS and not rest:
-            COMMANDS[first](chat)
-        elif first in COMMANDS:
-            raise SetupError(f"{first} takes nothing after it. To send this, start it otherwise.")
-        elif re.fullmatch(r"/[a-z?]*", first) and not rest:
-            raise SetupError(f"There is no command {first}. See /help. {HOW_TO_LEAVE}")
-        else:
-            chat.ask(line)
+        with chat.keyboard.interruptible():
+            _obey(chat, line)
     except SetupError as error:
         chat.screen.line(str(error), "red", error=True)
-    except KeyboardInterrupt:
-        if not chat.keyboard.attended:
+    except KeyboardInterrupt as interrupt:
+        if isinstance(interrupt, Terminated) or not chat.keyboard.attended:
             raise
         chat.screen.interrupted()
     chat.screen.line("")
+
+
+def _obey(chat: Chat, line: str) -> None:
+    first, *rest = line.lower().split(maxsplit=1)
+    if first in COMMANDS and not rest:
+        COMMANDS[first](chat)
+    elif first in COMMANDS:
+        raise SetupError(f"{first} takes nothing after it. To send this, start it otherwise.")
+    elif re.fullmatch(r"/[a-z?]*", first) and not rest:
+        raise SetupError(f"There is no command {first}. See /help. {HOW_TO_LEAVE}")
+    else:
+        chat.ask(line)
 
 
 def undo(chat: Chat) -> None:
@@ -77,7 +111,7 @@ def reload(chat: Chat) -> None:
     except (Exception, SystemExit) as error:
         raise SetupError(f"The reload failed, so the old code stays.\n{located(error)}") from error
     chat.screen.line("Reloaded.", "dim")
-    chat.screen.line(describe_agent(chat), "dim")
+    chat.screen.line(_describe_agent(chat), "dim")
 
 
 def show_help(chat: Chat) -> None:

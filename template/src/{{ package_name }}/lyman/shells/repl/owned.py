@@ -20,7 +20,10 @@ def display(screen: Screen) -> list[Splice]:
     """A splice for each of the WIDGETS in `display/`. With that folder deleted there are none."""
 
     def on_screen(widget: Callable[[Circuit, Screen], Circuit]) -> Splice:
-        return lambda circuit: widget(circuit, screen)
+        def add_widget(circuit: Circuit) -> Circuit:
+            return widget(circuit, screen)
+
+        return add_widget
 
     if not (PACKAGE_DIR / "display" / "__init__.py").exists():
         return []

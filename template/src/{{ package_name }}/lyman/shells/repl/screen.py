@@ -3,24 +3,31 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from shutil import get_terminal_size
 from threading import RLock
 from time import monotonic
-from typing import Literal, TextIO
+from typing import TYPE_CHECKING, Literal, TextIO
 
 from ...host import setting
 from ...text import printable
 
+if TYPE_CHECKING:
+    from .console import Console
+
 Style = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
-_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
-_ERASE_LINE = "\r\x1b[K"
 
 
 class Screen:
     def __init__(self, out: TextIO, errors: TextIO) -> None:
         self.out, self._errors = out, errors
-        # Whether escape codes are welcome.
-        self.fancy = os.isatty(0) and out.isatty() and not setting("NO_COLOR")
-        self.fancy &= setting("TERM") != "dumb"
+        self.console: Console | None = None  # set if there is a person at a terminal
+        if os.isatty(0) and out.isatty():
+            from . import console  # only a terminal pays for prompt_toolkit
+
+            self.console = console.Console(out)
+        # Whether colours and moves of the cursor are welcome.
+        self.fancy = bool(self.console) and not setting("NO_COLOR") and setting("TERM") != "dumb"
+        self._first_size = get_terminal_size((120, 24))
         self.lock = RLock()
         self.last_write = monotonic()
         self._open: tuple[TextIO, Style] | None = None  # of the line that is not yet ended
@@ -31,8 +38,7 @@ class Screen:
 
     @property
     def size(self) -> os.terminal_size:
-        columns, lines = os.get_terminal_size(self.out.fileno()) if self.out.isatty() else (0, 0)
-        return os.terminal_size((columns or 120, lines or 24))
+        return self.console.size if self.console else self._first_size
 
     def write(self, text: str, style: Style = "plain", *, error: bool = False) -> None:
         """Goes on with the present line, unless that has another style. `error` is for stderr."""
@@ -46,17 +52,22 @@ class Screen:
             self._block.append(text)
             if style == "plain" and not error:
                 self._plain.append(text)
-            elif style != "plain" and self.fancy and stream.isatty():
-                text = f"\x1b[{_CODES[style]}m{text}\x1b[0m"
-            _send(stream, text)
+            if self.console and self.fancy and style != "plain" and stream.isatty():
+                self.console.write(text, style)
+            else:
+                _send(stream, text)
             self.last_write = monotonic()
             if error:
                 self._block.clear()  # it may not be on this screen, so it cannot be erased
 
     def line(self, text: str, style: Style = "plain", *, error: bool = False) -> None:
+        self.catch_up()
         with self.lock:
             self.end_line()
             self.write(text.removesuffix("\n") + "\n", style, error=error)
+
+    def catch_up(self) -> None:
+        """Waits until what others have printed is shown, so that it stands above what follows."""
 
     def end_line(self) -> None:
         with self.lock:
@@ -68,22 +79,21 @@ class Screen:
     def status(self, text: str) -> None:
         """Shows `text` until the next write, if the cursor is on an empty line. "" clears it."""
         with self.lock:
-            if self.fancy and not (self._open or self._paused) and (text or self._status):
+            is_free = self.fancy and not (self._open or self._paused)
+            if self.console and is_free and (text or self._status):
                 self._status = bool(text)
-                shown = printable(text)[: self.size.columns - 1]
-                _send(self.out, _ERASE_LINE + (shown and f"\x1b[2m{shown}\x1b[0m"))
+                self.console.erase(rows=1)
+                self.console.write(printable(text)[: self.size.columns - 1], "dim")
 
     def take_back(self) -> bool:
         """Erases all since the last `end_line()`, or returns False if that cannot be done."""
         with self.lock:
-            if not (self.fancy and self._block):
+            if not (self.console and self.fancy and self._block):
                 return False
-            from .prompt import rows_of
-
-            rows = rows_of("".join(self._block), self.size.columns)
+            rows = self.console.rows_of("".join(self._block))
             if rows > self.size.lines:
                 return False
-            _send(self.out, _ERASE_LINE + f"\x1b[A{_ERASE_LINE}" * (rows - 1))
+            self.console.erase(rows)
             self._open, self._status, self._block, self._plain = None, False, [], []
             return True
 
@@ -94,6 +104,7 @@ class Screen:
     @contextmanager
     def prompting(self) -> Iterator[None]:
         """Leaves the cursor to whatever reads the keyboard."""
+        self.catch_up()
         with self.lock:
             self.end_line()
             self._paused, self._plain = True, []
@@ -105,8 +116,8 @@ class Screen:
     def interrupted(self) -> None:
         """After Ctrl-C: moves past the ^C that the terminal has echoed."""
         with self.lock:
-            if self.fancy and not self._open:
-                _send(self.out, _ERASE_LINE)
+            if self.console and self.fancy and not self._open:
+                self.console.erase(rows=1)
             elif self.out.isatty():
                 self._open = (self.out, "plain")
             self.end_line()

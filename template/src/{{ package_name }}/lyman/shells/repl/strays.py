@@ -1,66 +1,59 @@
 """Takes what tools, workers and their subprocesses print, and shows it as text on stderr."""
 
-import io
 import os
 import sys
 from codecs import getincrementaldecoder
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from select import select
-from threading import Thread
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from threading import Semaphore, Thread
 from typing import TextIO
 
 from .screen import Screen
 
+_MARK = b"\xff"  # no UTF-8 holds this byte
+
 
 class _ScreenWithStrays(Screen):
-    def __init__(self, out: TextIO, errors: TextIO, pipe: int) -> None:
+    def __init__(self, out: TextIO, errors: TextIO) -> None:
         super().__init__(out, errors)
-        self._pipe = pipe
-        self._decoder = getincrementaldecoder("utf-8")("replace")
-        self._showing = False
-        os.set_blocking(pipe, False)
-        Thread(target=self._watch, daemon=True).start()
+        self._pipe, self.inlet = os.pipe()
+        self._marks_read = Semaphore(0)
+        Thread(target=self._show_strays, daemon=True).start()
 
-    def end_line(self) -> None:
-        with self.lock:
-            self._show_strays()  # now, so that a tool's output stands above its result
-            super().end_line()
-
-    def _watch(self) -> None:
-        while select([self._pipe], [], []) and self._show_strays():
+    def catch_up(self) -> None:
+        while self._marks_read.acquire(blocking=False):  # binary output may have held some
             pass
+        os.write(self.inlet, _MARK)
+        self._marks_read.acquire(timeout=1)
 
-    def _show_strays(self) -> bool:
-        """Returns False once nothing can write to the pipe any more."""
-        with self.lock, suppress(BlockingIOError):
-            if not self._showing:  # write() may call end_line()
-                if not (data := os.read(self._pipe, 2**16)):
-                    return False
-                self._showing = True
-                try:
-                    with suppress(OSError):  # with stderr closed, tools must still not block
-                        self.write(self._decoder.decode(data), error=True)
-                finally:
-                    self._showing = False
-        return True
+    def _show_strays(self) -> None:
+        decoder = getincrementaldecoder("utf-8")("replace")
+        while data := os.read(self._pipe, 2**16):
+            with suppress(OSError):  # with stderr gone, tools must still not block
+                self.write(decoder.decode(data.replace(_MARK, b"")), error=True)
+            if _MARK in data:
+                self._marks_read.release()
 
 
 @contextmanager
 def open_screen() -> Iterator[Screen]:
     """Meanwhile the screen alone has the real stdout and stderr."""
-    out, errors = (os.fdopen(os.dup(fd), "w", encoding="utf-8", errors="replace") for fd in (1, 2))
-    pipe, inlet = os.pipe()
-    screen = _ScreenWithStrays(out, errors, pipe)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)
-    os.dup2(inlet, 1)
-    os.dup2(inlet, 2)
-    os.close(inlet)
+    sys.stdout.flush()
+    out, errors = _text_file(os.dup(1)), _text_file(os.dup(2))
+    screen = _ScreenWithStrays(out, errors)
+    os.dup2(screen.inlet, 1)
+    os.dup2(screen.inlet, 2)
+    strays = _text_file(2)  # on Windows, sys.stdout can write to nothing but its console
     try:
-        yield screen
+        with redirect_stdout(strays), redirect_stderr(strays):
+            yield screen
     finally:
-        sys.stdout.flush()
+        strays.flush()
         os.dup2(out.fileno(), 1)
         os.dup2(errors.fileno(), 2)
+        screen.catch_up()
         screen.end_line()
+
+
+def _text_file(descriptor: int) -> TextIO:
+    return open(descriptor, "w", buffering=1, encoding="utf-8", errors="replace", closefd=False)

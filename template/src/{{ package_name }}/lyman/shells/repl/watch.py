@@ -4,6 +4,7 @@ from collections import Counter
 
 from ...model import Exchange
 from ...pipeline import side_worker
+from ...roles import EXECUTE, SEND
 from ...runner import Circuit
 from ...tools import Call
 
@@ -19,11 +20,11 @@ class Watch:
         self._started = False
 
     def splice(self, circuit: Circuit) -> Circuit:
-        return (
-            circuit.before("send", side_worker(self.note_request), every=True)
-            .before("execute", side_worker(self.note_call), every=True)
-            .after("execute", side_worker(self.note_result), every=True)
-        )
+        circuit = circuit.before(SEND, side_worker(self.note_request))
+        if circuit.has(EXECUTE):
+            circuit = circuit.before(EXECUTE, side_worker(self.note_call))
+            circuit = circuit.after(EXECUTE, side_worker(self.note_result))
+        return circuit
 
     def note_request(self, exchange: Exchange) -> None:
         """Keeps the request for /wire."""
