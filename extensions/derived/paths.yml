@@ -36,6 +36,7 @@ _exclude:
     bulk/__init__.py
     bulk/cells.py
     bulk/chat.py
+    bulk/index.py
     bulk/labels.py
     bulk/lines.py
     bulk/outage.py

@@ -256,7 +256,9 @@ def test_memory_does_not_grow_with_the_text_of_items_or_answers(project):
         "lambda c: c.with_assistant_message(c.messages[-1]['content']).finish()))",
     )
     measured = (
-        "import atexit, tracemalloc; from my_agent.batch import main; tracemalloc.start();"
+        "import atexit, tracemalloc; from my_agent.batch import AGENT, main;"
+        "from my_agent.lyman.model import is_down; is_down(AGENT.from_env().model);"  # imports
+        "tracemalloc.start();"
         "atexit.register(lambda: print(tracemalloc.get_traced_memory()[1])); main()"
     )
     write(project, {n: f"{n:020000}" for n in range(1000)})  # 20 MB in, and as much out

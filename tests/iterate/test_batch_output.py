@@ -242,6 +242,8 @@ def test_another_model_behind_the_same_name_is_another_agent(server, batch):
     batch()
     server.routes["/v1/models"] = {"data": [{"id": "qwen.gguf"}]}
     assert "model (granite.gguf, now qwen.gguf)" in batch().stderr
+    server.routes["/v1/models"] = {"data": [{"id": "granite.gguf", "root": "/tuned"}]}
+    assert "model (its file" in batch().stderr
 
 
 def test_what_is_spliced_into_an_agent_is_part_of_its_circuit(project, batch):

@@ -9,7 +9,6 @@ from ..host import SetupError
 from ..text import well_formed
 
 MAX_CHARACTERS = 16 * 2**20  # in a line, a cell or a file that is one item
-NOT_UTF8 = 'is not UTF-8 text. Save the file as UTF-8 ("CSV UTF-8" in a spreadsheet).'
 # How .ods or .docx, .xls and PDF begin, as `surrogateescape` shows it.
 _DOCUMENTS = ("PK\x03\x04", "\udcd0\udccf\x11", "%PDF-")
 # Byte-order marks, read in an encoding that is not theirs.

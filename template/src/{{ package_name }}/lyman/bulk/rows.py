@@ -13,6 +13,7 @@ from ..host.images import image_part
 from ..runner import Agent
 from ..text import one_line, well_formed
 from .chat import Chat, chat_in, text_and_images
+from .index import Index
 from .lines import has_stray_bytes, read_text, wrong_encoding
 from .sources import IMAGES, open_source, peek
 from .table import FILE, MESSAGES, Entry, Reading, column_name
@@ -94,7 +95,8 @@ def read_rows(
     top, entries = peek(entries)
     has_ids = any(reading.id in entry.fields for entry in top)
     skipped = {each.resolve() for each in skip}
-    name, lines_by_id, first_problem, usable = paths[0], dict[str, int](), "", False
+    name, lines_by_id = paths[0], Index()
+    first_problem, usable = "", False
     for number, entry in enumerate(entries, 1):
         if entry.unit == "file" and (folder / entry.fields[FILE]).resolve() in skipped:
             continue

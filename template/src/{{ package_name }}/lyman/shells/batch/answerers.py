@@ -65,7 +65,8 @@ def celery_workers() -> Answerer | None:
 def serve_item(runner: Runner, messages: list[JSON], run: Callable[[Conversation], JSON]) -> JSON:
     """A Celery worker's side of that. With no messages, it says which agent it runs."""
     maker, schema = _about(runner)
-    maker = {**maker, "served": served_by(runner.agent.model)}  # a worker outlives its server
+    # A worker outlives its server's model, and each machine has its own copy of the weights.
+    maker = {**maker, **served_by(runner.agent.model), "weights": None}
     if not messages:
         return {"agent": maker, "schema": schema}
     return {**run(begin_turn(runner.agent, messages)), "agent": maker}

@@ -1,9 +1,9 @@
 """A batch's items, kept on disk so that memory stays flat."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
+from ...bulk.index import Index
 from ...bulk.rows import Row
 from ...codec import decode, encode
 from .maker import digest
@@ -22,12 +22,12 @@ class Items:
 
     def __init__(self, rows: Iterable[Row], spool: IO[bytes]) -> None:
         self._spool, self.count = spool, 0
-        copies: Counter[str] = Counter()
+        copies = Index()
         for row in rows:
             content = row.digest if row.history or row.images else row.input
             event_id = digest(str(row.id) if row.has_id else None, content, bool(row.problem))
             if not row.has_id:  # it is known by its text, so it keeps its answer when rows move
-                copies[event_id] += 1
+                copies[event_id] = copies.get(event_id, 0) + 1
                 event_id = digest(event_id, copies[event_id])
             spool.write(encode([event_id, row._replace(fields={}, reference=())]) + b"\n")
             self.count += 1

@@ -9,7 +9,7 @@ from hashlib import blake2b
 from typing import Any
 
 from ...codec import JSON, encode
-from ...model import Model, list_models
+from ...model import Model, served_model
 from ...parts.structured import structure_of
 from ...runner import Runner
 from .source import Source, is_own, own_modules
@@ -33,7 +33,7 @@ def maker_of(runner: Runner) -> JSON:
     parameters = [sorted(model.params.items()), agent.max_rounds, model.send_thinking]
     return {
         "model": "demo" if model.base_url == "demo" else model.name,
-        "served": served_by(model),
+        **served_by(model),
         "prompt": digest(agent.system_prompt, size=4),
         "parameters": digest(parameters, size=4),
         "tools": digest(tools.texts, size=4),
@@ -44,18 +44,25 @@ def maker_of(runner: Runner) -> JSON:
 def changes(earlier: JSON, now: JSON) -> list[str]:
     """What differs, in words. What either record does not know is no difference."""
     changed = [key for key in now if earlier.get(key) and now[key] and earlier[key] != now[key]]
-    models = [f"model ({earlier[k]}, now {now[k]})" for k in ("model", "served") if k in changed]
-    return models[:1] + [key for key in changed if key not in ("model", "served")]
+    others = [key for key in changed if key not in ("model", "served", "weights")]
+    for key in ("model", "served"):
+        if key in changed:
+            return [f"model ({earlier[key]}, now {now[key]})", *others]
+    if "weights" in changed:
+        return ["model (its file or its date on the server)", *others]
+    return others
 
 
 def digest(*parts: object, size: int = 16) -> str:
     return blake2b(encode(parts), digest_size=size).hexdigest()
 
 
-def served_by(model: Model) -> str | None:
-    """llama-server answers to any name with the one model that it has."""
-    names = list_models(model) or []
-    return names[0] if len(names) == 1 else None
+def served_by(model: Model) -> JSON:
+    """What the server says that it has, as one name can stand for other weights on another day."""
+    name, marks = served_model(model) or ("", "")
+    if not marks:
+        return {"served": None, "weights": None}
+    return {"served": name, "weights": digest(marks, size=4)}
 
 
 def _parts(things: Iterable[Any]) -> set[str]:

@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
+from ...bulk.index import Index
 from ...codec import JSON, decode
 from ...host import SetupError
 from ...host.secrets import hidden
@@ -58,14 +59,13 @@ def open_results(path: Path, schema: JSON | None) -> Iterator["Results"]:
 
 
 class Results:
-    """Rows are appended as they come, so a crash loses none. Only their places are in memory."""
+    """Rows are appended as they come, so a crash loses none."""
 
     def __init__(self, path: Path, schema: JSON | None) -> None:
         self.path, self._target = path, path.resolve()
         self.outdated = 0  # answers moved aside, as their item or their agent has changed
         # Where each event's row starts.
-        self.answered: dict[str, int] = {}
-        self.failed: dict[str, int] = {}
+        self.answered, self.failed = Index(), Index()
         self._set_aside: list[int] = []
         self._headers: list[tuple[int, Header]] = [(0, ())]  # each with the start of its rows
         self._layout = Sheet(schema) if path.suffix.lower() == ".csv" else JsonLines()
@@ -106,11 +106,12 @@ class Results:
 
     def tidy(self, items: Iterable[Item]) -> None:
         """Rewrite the file in one step, with one row an item, in the order of the items."""
-        answered, failed, self.answered, self.failed = self.answered, self.failed, {}, {}
+        answered, failed = self.answered, self.failed
+        self.answered, self.failed = Index(), Index()
         with _replacing(self._target) as draft:
             self._write_header(draft)
             for item in items:
-                start = answered.pop(item.event_id, failed.pop(item.event_id, None))
+                start = answered.pop(item.event_id, failed.get(item.event_id))
                 if start is not None:
                     # A row's number changes when it moves.
                     row = with_id(self._row_at(start), hidden(item.row.id))
