@@ -88,6 +88,10 @@ _exclude:
     cli/project.py
     cli/replay.py
     cli/sessions.py
+    cli/tune/__init__.py
+    cli/tune/advice.py
+    cli/tune/search.py
+    cli/tune/settings.py
     cli/update.py
     cli/upstream.py
     cli/view.py

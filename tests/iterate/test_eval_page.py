@@ -2,7 +2,7 @@ import json
 import shutil
 
 import pytest
-from support.browser import MARKUP, chromium, visit  # noqa: F401
+from support.browser import MARKUP, chromium, fits_the_window, left_of, visit  # noqa: F401
 from support.planting import Project
 from support.server import Server, error, reply
 
@@ -131,22 +131,8 @@ def test_fields_and_confusions_lead_to_their_cases(page):
 def test_large_ids_stay_apart_and_hebrew_runs_from_the_right(page):
     comparison(page, "b against a").locator("button").first.click()
     assert (case(page, BIG).count(), case(page, BIG + 1).count()) == (1, 0)
-    start, end = (
-        case(page, BIG)
-        .locator(".case pre")
-        .evaluate(
-            """pre => {
-            const text = document.createTreeWalker(pre, NodeFilter.SHOW_TEXT).nextNode();
-            return [0, 8].map((at) => {
-                const range = new Range();
-                range.setStart(text, at);
-                range.setEnd(text, at + 1);
-                return range.getBoundingClientRect().x;
-            });
-        }"""
-        )
-    )
-    assert start > end
+    sentence = ".cases"
+    assert left_of(page, sentence, "ההזמנה") > left_of(page, sentence, "החזר")
 
 
 @pytest.mark.parametrize("width", [640, 360])
@@ -156,4 +142,4 @@ def test_in_a_narrow_window_nothing_is_squeezed_or_runs_off_the_side(page, width
     cells = case(page, "letter").locator("td")
     assert min(cell.bounding_box()["width"] for cell in cells.all()) >= 240
     assert cells.locator(".label").all_inner_texts() == ["Expected", *"abcd"]
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert fits_the_window(page)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -12,13 +12,7 @@ import click
 from ...bulk.parallel import MAX_JOBS
 from ...codec import JSON, decode, to_text
 from ...host.secrets import encode_hidden
-from ...shells.command import (
-    INTERRUPTED,
-    TERMINATED,
-    Terminated,
-    orderly_exit,
-    stdout_kept_clean,
-)
+from ...shells.command import INTERRUPTED, TERMINATED, Terminated, stdout_kept_clean
 from ..pages import save, write_page
 from ..project import Refusal
 
@@ -38,6 +32,8 @@ _SHARED = [
     click.option(
         "--json", type=FILE, is_flag=False, flag_value="-", metavar="[FILE]", help="Print or save."
     ),
+]
+_READING = [
     click.option("--input-column", default="input", metavar="NAME", help="Holds the text."),
     click.option("--id-column", default="id", metavar="NAME", help="Holds the id."),
     click.option("--encoding", default="utf-8", metavar="NAME", help="If the cases are not UTF-8."),
@@ -45,7 +41,16 @@ _SHARED = [
 
 
 def shared_options(command: F) -> F:
-    for option in reversed(_SHARED):
+    return _with_options(reading_options(command), _SHARED)
+
+
+def reading_options(command: F) -> F:
+    """The fields of a `Reading`."""
+    return _with_options(command, _READING)
+
+
+def _with_options(command: F, options: Sequence[Callable[[F], F]]) -> F:
+    for option in reversed(options):
         command = option(command)
     return command
 
@@ -69,9 +74,9 @@ def cases_and_json(cases: Path | None, json: Path | None) -> tuple[Path, Path | 
 
 @contextmanager
 def running_turns() -> Iterator[None]:
-    """Keeps stdout for the report. Ctrl-C and SIGTERM end the command, once its tools have."""
+    """Keeps stdout for the report, and gives Ctrl-C and SIGTERM their usual exit codes."""
     try:
-        with stdout_kept_clean(), orderly_exit():
+        with stdout_kept_clean():
             yield
     except KeyboardInterrupt as stop:
         sys.exit(TERMINATED if isinstance(stop, Terminated) else INTERRUPTED)

@@ -18,6 +18,7 @@ from ...parts.cache import Attempt, attempt, cached, open_cache
 from ...roles import SEND
 from ...runner import Circuit, Runner, Splice
 from ...scope import Cancellation
+from ...trace.recording import noting
 from .cases import Case
 from .stages import Notes, notes, stand_ins, witnesses
 from .variants import Variant
@@ -81,7 +82,10 @@ class Bench(NamedTuple):
         def run(job: tuple[int, int]) -> Trial:
             at, repeat = job
             notes.set(Notes(self.run_tools))
-            return _trial(variant, runner, cases[at], repeat, cancellation)
+            with noting(case=cases[at].row.id, variant=variant.name, repeat=repeat) as traced:
+                trial = _trial(variant, runner, cases[at], repeat, cancellation)
+                traced.update(verdict=trial.verdict, why=trial.why)
+            return trial
 
         planned = outage.until_down(product(_in_cache_order(cases), range(self.repeats)))
         done = {}

@@ -41,10 +41,10 @@ def variants_of(
         by_name = {"AGENT": own, **by_name}
     by_name = by_name or {None: own}
     files = [None, *texts] if baseline or not texts else [*texts]
-    names = list(dict.fromkeys(models))
+    names: list[str | None] = list(dict.fromkeys(models)) or [None]
 
     variants = []
-    for which, model, file in product(by_name, names or [None], files):
+    for which, model, file in product(by_name, names, files):
         agent = by_name[which]
         agent = agent.replace(
             model=agent.model.replace(name=model or agent.model.name),

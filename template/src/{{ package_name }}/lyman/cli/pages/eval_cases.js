@@ -6,8 +6,7 @@ const TONES = { passed: "good", failed: "bad", error: "warn" };
 const EVERY_VARIANT = [...DATA.variants.keys()];
 
 const percent = (share) => `${(share * 100).toFixed(1)}%`;
-const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, exactly));
-const exactly = (key, value) => (typeof value === "bigint" ? JSON.rawJSON(String(value)) : value);
+const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
 const wordsOf = (text) => Array.from(segmenter.segment(text), (each) => each.segment);
@@ -66,7 +65,11 @@ function fieldsWritten({ labels }, { value, right_fields }) {
   const entries = Object.keys({ ...labels, ...value }).map((name) => {
     const written = Object.hasOwn(value, name) ? asText(value[name]) : "";
     const isWrong = Object.hasOwn(labels, name) && !right_fields.includes(name);
-    return entry(isWrong ? el("b.bad", `✗ ${name}`) : name, isWrong ? difference(written, asText(labels[name])) : el("pre", written));
+    if (!isWrong) return entry(name, el("pre", written));
+    const wanted = asText(labels[name]);
+    // As text, "5" and 5 look the same.
+    const texts = written === wanted ? [value[name], labels[name]].map((each) => JSON.stringify(each)) : [written, wanted];
+    return entry(el("b.bad", `✗ ${name}`), difference(...texts));
   });
   return el("dl", entries);
 }
