@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from contextlib import closing
 
@@ -131,3 +132,13 @@ def test_a_reply_that_cannot_be_stored_is_still_the_answer(server, runner, file,
     open_cache(file).query("PRAGMA query_only = 1")
     assert [agent.ask(text).answer for text in "abc"] == ["done"] * 3
     assert (len(server.requests), caplog.text.count("not being cached")) == (3, 1)
+
+
+def test_a_model_retrained_at_the_same_path_is_asked_afresh(server, runner, tmp_path):
+    (weights := tmp_path / "tuned.gguf").touch()
+    serve(server, "tuned")
+    server.routes["/props"] = {"model_path": str(weights)}
+    for written in (1000, 1000, 2000):
+        os.utime(weights, (written, written))
+        runner().ask("a")
+    assert len(server.requests) == 2

@@ -111,7 +111,9 @@ def test_a_prompt_that_fits_raises_no_alarm(live, text):
 
 
 def test_a_reply_that_repeats_one_token_is_no_answer(live):
-    turn = runner(live, max_tokens=60).ask("Go on with this: " + "0" * 200)
+    agent, zeros = runner(live, max_tokens=60), "0" * 80
+    chat = agent.agent.new_conversation().with_user_message(f"Write {zeros}")
+    turn = agent.run(chat.with_assistant_message(zeros).with_user_message(f"Write {zeros}"))
     print(turn.messages[-1], turn.error)
     assert turn.outcome != "answered" or "0" * 30 not in turn.answer
 

@@ -28,7 +28,7 @@ class Exchange(Record, frozen=True):
     schema: JSON | None = None  # the shape that the answer must have
     unsure: bool = False  # the reply's confidence is below the threshold
     purpose: str = ""  # such as "summary", for a request that is no round of the turn
-    unlisted_tools: list[str] = []  # noqa: RUF012  # the model knows them; `body` has them not
+    unlisted_tools: list[str] = []  # noqa: RUF012  # known to the model, but not in `body`
     reads_text_calls: bool = False  # a later stage reads calls that come as text
 
     @property

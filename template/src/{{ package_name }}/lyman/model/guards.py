@@ -111,6 +111,9 @@ def is_looping(exchange: Exchange) -> bool:
     last = conversation.messages[-1]
     if last["role"] != "tool" and not _asks_again(last):
         return False
+    results = [m["content"] for m in conversation.messages if m["role"] == "tool"]
+    if not results or results.count(results[-1]) < 2:  # which is much quicker to tell
+        return False
     rounds = _rounds_backwards(conversation)
     unmatched = next(rounds, {})
     for earlier in rounds:

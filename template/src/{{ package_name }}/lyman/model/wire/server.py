@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from math import inf
+from os.path import getmtime
+from random import uniform
 from threading import Event, Lock
-from time import time
+from time import monotonic, time
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -89,12 +91,15 @@ def complete(model: Model, body: JSON, tools: Collection[str], tell: Tell | None
         return _demo_response(body)
     server = _servers.get(model.base_url) or _servers.setdefault(model.base_url, _Server())
     with server.place() as limit:
+        began = monotonic()
         result = _ask(model, "chat/completions", body, tools, tell)
         if not isinstance(result, Failure):
             server.note_reply()
         elif result.crowded:
             server.note_crowding(limit)
-            return result.replace(routine=limit > 1)
+            # If it went alone, it met other processes' requests, and must get out of their step.
+            pause = uniform(0, 8) * (monotonic() - began)
+            return result.replace(routine=limit > 1, retry_after=pause)
     return BROKEN_OFF if server.forgot_the_reason(result) else result
 
 
@@ -224,7 +229,11 @@ def served_model(model: Model) -> tuple[str, str] | None:
 def _marks_of(entry: JSON, model: Model) -> list[Any]:
     if entry.get("owned_by") == "llamacpp":
         meta, properties = entry.get("meta") or {}, look_up(model, "../props") or {}
-        return [meta.get("n_params"), meta.get("size"), properties.get("model_path")]
+        marks = [meta.get("n_params"), meta.get("size"), properties.get("model_path")]
+        if transport.is_local(model.base_url):
+            with suppress(OSError, TypeError, ValueError):  # a retrained model has the same size
+                marks.append(getmtime(properties.get("model_path", "")))
+        return marks
     if "root" in entry:  # vLLM's path to the weights
         return [entry["root"]]
     # Ollama's names have a tag, and it dates each model. Others give the time of the request.

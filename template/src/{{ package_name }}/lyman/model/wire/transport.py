@@ -26,8 +26,9 @@ CONNECT_TIMEOUT = 10.0
 READS_IN_STEPS = sys.platform == "win32"
 _STEP = 0.2
 
-# By base URL. A request has a connection to itself, and no shared httpx.Client: that does not say
-# which socket a cancelled request waits on, and its pool takes quadratic time for many at once.
+# By base URL. Each request has a transport to itself, and no shared httpx.Client. A client does not
+# say which socket a cancelled request waits on, it makes a round cost 1.3 times that of a bare
+# loop, and its pool is scanned whole for each request, of which there may be a thousand at once.
 _idle: dict[str, list["_Connection"]] = {}
 
 

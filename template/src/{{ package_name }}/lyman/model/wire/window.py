@@ -27,9 +27,12 @@ def find_cut(model: Model, body: JSON, response: JSON, reply: Reply) -> Failure 
     counted = reply.usage.prompt_tokens
     if counted <= 0:
         return None
-    least = _fewest_tokens(body, over=counted)
     # A count that is exactly a usual window size needs less proof.
-    if least > (counted + 16 if counted % 1024 == 0 else counted * 1.3 + 100):
+    enough = counted + 16 if counted % 1024 == 0 else counted * 1.3 + 100
+    texts = _texts(body)
+    is_worth_counting = sum(map(len, texts)) >= 3 * enough or _is_lm_studio(response)
+    least = len(re.findall(_PIECE, " ".join(texts))) if is_worth_counting else 0
+    if least > enough:
         evidence = f"it read {counted} tokens of a prompt that has {least} or more"
     elif response.get("system_fingerprint") == "fp_ollama":
         evidence = _cut_by_ollama(model, body, reply)
@@ -41,15 +44,9 @@ def find_cut(model: Model, body: JSON, response: JSON, reply: Reply) -> Failure 
     return Failure(f"{said} {RAISE_THE_WINDOW}", "overflow") if evidence else None
 
 
-def _fewest_tokens(body: JSON, over: int) -> int:
-    """The fewest tokens that the prompt can have, or 0 if it is plainly not `over` that many."""
+def _texts(body: JSON) -> list[str]:
     contents = [message.get("content") for message in body.get("messages", ())]
-    text = "\n".join([each if type(each) is str else split_parts(each)[1] for each in contents])
-    if len(text) < max(_SMALLEST_WINDOW, 3 * over):
-        return 0
-    if text.isascii() and text.count(" ") < over and len(text) < 4 * over:
-        return 0
-    return len(re.findall(_PIECE, text))
+    return [each if type(each) is str else split_parts(each)[1] for each in contents]
 
 
 def _cut_by_ollama(model: Model, body: JSON, reply: Reply) -> str:
