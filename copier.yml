@@ -12,7 +12,7 @@ _exclude:
   - .*_cache
 
 _external_data:
-  planted_manifest: src/{{ package_name }}/lyman/cli/manifest.json
+  planted_manifest: src/{{ package_name }}/lyman/cli/manifest.lock
 
 _message_after_copy: "{% include 'extensions/after_copy.jinja' %}"
 _message_after_update: "{% include 'extensions/after_update.jinja' %}"

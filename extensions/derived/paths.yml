@@ -69,7 +69,7 @@ _exclude:
     cli/ledger.py
     cli/live/__init__.py
     cli/live/probes.py
-    cli/manifest.json
+    cli/manifest.lock
     cli/pages/__init__.py
     cli/pages/diagram.css
     cli/pages/diagram.js

@@ -71,6 +71,16 @@ def test_a_circuit_with_agents_inside_still_fails_when_it_lacks_a_stage(site):
     assert "FAIL  circuit()" in site.refused("doctor", code=1)
 
 
+def test_a_circuit_that_answers_from_examples_passes_with_no_request(project, server):
+    (project.root / "cases.csv").write_text("input,equals\n" + "What time is it?,late\n" * 9)
+    project.append("agent.py", "from .lyman.parts.examples import examples")
+    project.append("agent.py", "AGENT = AGENT.splice(examples('cases.csv', vote=0.5))")
+
+    done = project.lyman("doctor", LYMAN_EMBED_MODEL="embedder")
+
+    assert done.returncode == 0 and not server.requests, done.stdout
+
+
 def test_live_fails_with_the_server_and_only_then(site):
     site.ok("doctor", "--live")
 
@@ -98,6 +108,7 @@ def test_the_users_own_choices_are_no_failure(site):
         ("lyman/host/__init__.py", "def broken(:", "src/my_agent/lyman/host/__init__.py, line"),
         ("lyman/sample/clash.py", "'''\n<<<<<<< before\n'''", "clash.py, line 23: resolve"),
         ("lyman/sample/clash.py.rej", "@@", "clash.py.rej holds edits"),
+        ("lyman/shells/tcp.py", "", "updates pass it by. Move it away, and run `lyman add daemon`"),
         ("lyman/.gitignore", "turn.py", "Git ignores src/my_agent/lyman/turn.py"),
         ("script.py", "import no_such_module", "script: src/my_agent/script.py, line"),
         ("script.py", "raise SystemExit(0)", "FAIL  every shell imports"),
@@ -105,7 +116,7 @@ def test_the_users_own_choices_are_no_failure(site):
         ("agent.py", "del AGENT", "Cannot load AGENT"),
         ("../../.copier-answers.yml", "<<<<<<< HEAD\n: [", ".copier-answers.yml does not parse"),
         ("../../.copier-answers.yml", "ledger: 3", ".copier-answers.yml is damaged"),
-        ("lyman/cli/manifest.json", "}", "Cannot read src/my_agent/lyman/cli/manifest.json"),
+        ("lyman/cli/manifest.lock", "}", "Cannot read src/my_agent/lyman/cli/manifest.lock"),
         ("../../.copier-answers.yml", "model: other", "model was edited"),
     ],
 )
@@ -126,7 +137,7 @@ def test_a_circuit_that_lacks_a_stage_fails(site, stage):
 
 def test_missing_files_and_dependencies_are_named(site):
     (site.package / "lyman/turn.py").unlink()
-    site.edit("lyman/cli/manifest.json", '"anyio>=4"', '"anyio>=999", "not-installed"')
+    site.edit("lyman/cli/manifest.lock", '"anyio>=4"', '"anyio>=999", "not-installed"')
 
     said = site.refused("doctor", code=1)
 
@@ -141,11 +152,13 @@ def test_a_missing_development_dependency_is_a_plain_message(site):
     assert site.python("-c", without_yaml, "--help").returncode == 0
     said = site.python("-c", without_yaml, "list").stderr
     assert "uv sync" in said and "Traceback" not in said
+    said = site.python("-c", without_yaml.replace("yaml", "click"), "list").stderr
+    assert "uv sync" in said and "Traceback" not in said
 
 
 def test_an_ejected_module_that_a_new_package_hides_is_named(site):
     site.ok("eject", "sample/ejected")
-    site.edit("lyman/cli/manifest.json", "sample/ejected.py", "sample/ejected/__init__.py")
+    site.edit("lyman/cli/manifest.lock", "sample/ejected.py", "sample/ejected/__init__.py")
 
     assert "ejected.py no longer runs: it is hidden by the new" in site.refused("doctor", code=1)
 

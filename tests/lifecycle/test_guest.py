@@ -75,7 +75,6 @@ def test_files_that_were_only_reformatted_update_as_pristine(site):
     for name in ("clash", "dropped"):
         site.edit(f"lyman/sample/{name}.py", "line_2 = 2", "line_2=(2)")
     site.edit("lyman/sample/merged.py", "line_18 = 18", "line_18 = 18  # mine")
-    site.edit("lyman/cli/manifest.json", '"needs": [', '"needs": [\n')
     assert site.status().count(" M ") > 50
     site.commit()
     modified = {name for name, (_, state) in site.states().items() if state == "modified"}

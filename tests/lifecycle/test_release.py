@@ -113,7 +113,7 @@ def test_it_passes_its_own_checks(updated):
     passes(updated.python("-m", "mypy", PYTHONPATH=""))
 
 
-def test_its_turns_tests_and_doctor_need_no_new_package(updated, tmp_path):
+def test_its_turns_and_tests_need_no_new_package(updated, tmp_path):
     for name in ("filelock", "numpy", "openpyxl"):
         (tmp_path / f"{name}.py").write_text(f"raise ModuleNotFoundError(name={name!r})\n")
     lacking = {"PYTHONPATH": f"{updated.root / 'src'}:{tmp_path}"}
@@ -156,12 +156,13 @@ def test_its_batch_does_only_what_is_new(updated, requests):
 def test_its_repl_shows_a_turn_through_its_own_display(updated):
     terminal = Terminal(updated)
     try:
-        shown = "\n".join(terminal.say("What time is it?"))
+        terminal.say("What time is it?")
+        shown = terminal.text
     finally:
         terminal.close()
 
     assert "current_time" in shown and "It is late." in shown
-    assert "display" not in terminal.text.lower() and "Error" not in terminal.text
+    assert "display" not in shown.lower() and "Error" not in shown
 
 
 def test_its_daemon_and_webhook_answer(updated):

@@ -40,7 +40,7 @@ def test_no_extra_that_was_ever_offered_is_withdrawn():
 
 
 def test_managed_files_are_copied_as_they_are():
-    assert [f.name for f in (PACKAGE / "lyman").rglob("*.jinja")] == ["manifest.json.jinja"]
+    assert [f.name for f in (PACKAGE / "lyman").rglob("*.jinja")] == ["manifest.lock.jinja"]
     assert not [f for f in (ROOT / "template").rglob("*") if f.is_symlink() or f.name == ".env"]
 
 
@@ -56,7 +56,7 @@ def test_every_path_can_be_checked_out_on_windows():
 
 
 def test_each_piece_imports_only_what_is_planted_with_it(planted):
-    manifest = json.loads((planted / "src/my_agent/lyman/cli/manifest.json").read_text())
+    manifest = json.loads((planted / "src/my_agent/lyman/cli/manifest.lock").read_text())
     piece_of = {planted / path: file["piece"] for path, file in manifest["files"].items()}
     strays = []
     for file, piece in piece_of.items():

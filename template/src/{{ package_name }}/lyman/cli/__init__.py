@@ -10,7 +10,12 @@ from importlib.util import find_spec
 from io import TextIOWrapper
 from typing import Any, NamedTuple
 
-import click
+try:
+    import click
+except ModuleNotFoundError:
+    sys.exit(
+        "`lyman` needs click, a development dependency. Run `uv sync`, or `uv add --dev click`."
+    )
 
 from .project import Refusal, hand_over, is_a, is_setup_error
 

@@ -41,6 +41,12 @@ def files_current(ledger: Ledger) -> Iterator[str]:
         module = each.path.removesuffix("/__init__.py") + ".py"
         if each.role == "retired" and module in managed:
             yield f"{module} is hidden by the old package beside it. Move {each.path} away."
+    for path, file in ledger.files.items():
+        if path.startswith(MANAGED) and not ledger.role_of(path) and (ledger.root / path).exists():
+            yield (
+                f"{path} is not in the ledger, so updates pass it by. Move it away, and run "
+                f"`lyman add {ledger.extra_with(file['piece'])}`."
+            )
 
 
 def files_shipped(ledger: Ledger) -> Iterator[str]:

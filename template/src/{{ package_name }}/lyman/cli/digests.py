@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 
 # A quoted text, a word, or any sign that formatters do not add or remove.
-TOKEN = re.compile(r""""([^"\n]*)"|'([^'\n]*)'|(\w+|[^\s(),;])""")
+TOKEN = re.compile(r""""([^"\n]*)"|'([^'\n]*)'|(\w+|(?!/>)[^\s(),;])""")
 
 
 def checksum(file: Path) -> str:

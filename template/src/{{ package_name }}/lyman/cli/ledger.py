@@ -22,7 +22,7 @@ HEADER = (
 )
 SOURCE = f"src/{PACKAGE}/"
 MANAGED = f"{SOURCE}lyman/"
-MANIFEST = f"{MANAGED}cli/manifest.json"
+MANIFEST = f"{MANAGED}cli/manifest.lock"  # JSON, under a name that formatters leave alone
 RESTORE = "Restore it from git: `git log -- {0}`, then `git checkout COMMIT -- {0}`."
 
 Table = dict[str, Any]

@@ -36,7 +36,9 @@ def schemas_build() -> Iterator[str]:
 
 
 def tool_round() -> Iterator[str]:
-    os.environ.pop("LYMAN_TRACE", None)  # which an agent inside a worker would read too
+    # Parts and inner agents read these for themselves, and would write a trace or call a server.
+    for name in ("LYMAN_TRACE", "LYMAN_EMBED_BASE_URL", "LYMAN_EMBED_MODEL"):
+        os.environ.pop(name, None)
     agent = load_agent()
     agent = agent.replace(model=_offline(agent.model), max_rounds=ROUNDS, trace="")
     # A new question each time, or a cache would answer in place of the stand-in.
@@ -51,7 +53,9 @@ def tool_round() -> Iterator[str]:
 
     if complete and turn.outcome in COMPLETE:
         return
-    if model.last_answered_a_nested_turn and turn.outcome != "answered":
+    if model.was_offered_tools is None and turn.outcome == "answered":
+        click.echo("note  A stage answered the probe before it reached the model.")
+    elif model.last_answered_a_nested_turn and turn.outcome != "answered":
         click.echo(
             f"note  The probe got no further than a sub-agent's made-up answer: {turn.error}"
         )

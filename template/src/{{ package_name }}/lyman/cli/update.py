@@ -63,8 +63,6 @@ def _only_reformatted(ledger: Ledger) -> list[str]:
 
 def _replace_reformatted(before: Ledger, paths: list[str], upstream: Upstream) -> None:
     """Copier took the new layout for edits, and merged them. Upstream's files take their place."""
-    if _is_in_conflict(before.root / MANIFEST):
-        paths = [*paths, MANIFEST]
     if not paths:
         return
     release = upstream.at(version_in(before.file), *before.planted & before.extras.keys())
@@ -106,13 +104,9 @@ def _merge(root: Path, path: str, old: Path, new: Path) -> None:
 
 
 def _forget_merge(root: Path, path: str) -> None:
-    if _is_in_conflict(root / path):
+    (root / f"{path}.rej").unlink(missing_ok=True)
+    if conflict_line(root / path):
         git(root, "reset", "--quiet", "--", path)
-        (root / f"{path}.rej").unlink(missing_ok=True)
-
-
-def _is_in_conflict(file: Path) -> bool:
-    return conflict_line(file) is not None or Path(f"{file}.rej").exists()
 
 
 def _delete_unedited_leftovers(ledger: Ledger) -> None:

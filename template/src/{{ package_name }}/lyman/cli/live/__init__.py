@@ -2,6 +2,7 @@
 
 from collections import deque
 from contextlib import suppress
+from inspect import isroutine
 from typing import NamedTuple
 
 import click
@@ -47,7 +48,7 @@ def examine(agent: Agent) -> bool:
         return False
     _show(Finding(f"server: reachable, first reply in {first.seconds:.1f} s"))
     _show(_model(model))
-    parts = _modules_in_use(agent)
+    parts = _stock_in_use(agent)
     _show(_window(model, "context" in parts))
     _show(_thinking(first.reply.message))
     # Thinking may be cut before it shows, so a greeting that is too long counts as thinking.
@@ -66,12 +67,12 @@ def _show(finding: Finding, mark: str = "") -> None:
         click.echo(f"        {line}")
 
 
-def _modules_in_use(agent: Agent) -> set[str]:
-    """The modules and packages of lyman's that the circuit's stages come from."""
+def _stock_in_use(agent: Agent) -> set[str]:
+    """The packages, modules and functions of lyman's that the circuit's stages come from."""
     with suppress(Exception):  # the offline checks have reported it
-        stages = agent.circuit(deque(), agent.model).walk()
-        modules = [getattr(stage.fn, "__module__", "") for _, stage in stages]
-        return {name for module in modules for name in module.partition(".lyman.")[2].split(".")}
+        functions = [stage.fn for _, stage in agent.circuit(deque(), agent.model).walk()]
+        places = [f"{fn.__module__}.{fn.__name__}" for fn in functions if isroutine(fn)]
+        return {name for place in places for name in place.partition(".lyman.")[2].split(".")}
     return set()
 
 
@@ -125,12 +126,10 @@ def _tool_calls(model: Model, parts: set[str]) -> Finding:
     if native.called:
         return Finding("tool calls: native")
     is_unparsed = native.turn.outcome == "unparsed_call"
-    if (
-        is_unparsed
-        and "text_calls" in parts
-        and ask(model, prompt, read_text_calls, tools=(add,)).called
-    ):
-        return Finding("tool calls: written as text, which read_text_calls in your circuit reads")
+    if is_unparsed and "read_calls" in parts:
+        read = ask(model, prompt, read_text_calls, tools=(add,))
+        if read.called:
+            return Finding("tool calls: written as text, and read_text_calls reads them")
     why = f"natively, {native.turn.error}" if native.turn.outcome == "error" else "no native call"
     if not ask(model, prompt, text_tools(), tools=(add,)).called:
         return Finding(
