@@ -13,6 +13,7 @@ from ...bulk.chat import text_and_images
 from ...bulk.rows import Id
 from ...codec import JSON, to_text
 from .cases import ANSWER, Case
+from .checks import json_in
 from .statistics import holm, percentile, permutation_test, wilson_interval
 from .trials import Run, Trial
 from .variants import Variant
@@ -119,8 +120,10 @@ def _commonest_first(mistake: tuple[object, list[Id]]) -> int:
 
 
 def _wrong_values(case: Case, trial: Trial) -> JSON:
-    if not case.labels:
-        return {ANSWER: str(trial.answer).strip()} if "equals" in trial.failed_checks else {}
+    if not case.labels and "equals" in trial.failed_checks:
+        answer = str(trial.answer).strip()
+        unquoted = json_in(answer)  # structured output gives a label as a JSON string
+        return {ANSWER: unquoted if isinstance(unquoted, str) else answer}
     value = trial.value or {}
     wrong = [name for name in case.labels if name not in trial.right_fields]
     return {name: value[name] for name in wrong if name in value}
@@ -176,6 +179,8 @@ def _against_the_whole(first: JSON, second: JSON) -> list[str]:
 def _case(case: Case, by_variant: list[list[Trial]]) -> JSON:
     row = case.row
     shown = {*row.used, *case.cells, *case.fields.columns(row.fields), "json"}
+    if row.fields.get("file") != row.id:  # or nothing would say which image it was
+        shown.discard("file")
     return {
         "id": row.id,
         "input": row.input,

@@ -27,7 +27,7 @@ from ..eval.trials import Bench
 from ..eval.variants import load_scorer
 from ..project import load_agent
 from .advice import advice_on, threshold_report, tune_lines
-from .search import Search, cheapest_of_the_best, threshold_for
+from .search import Search, cheapest_of_the_best, threshold_for, warm_up
 from .settings import AS_IT_IS, VOTE, Labelled, Setting, commonest_answer
 
 TO_CHOOSE_ON = 200  # cases, unless --limit says otherwise
@@ -77,7 +77,7 @@ def command(
         tests = cases_of(list(read_rows(test, reading)), fields, score) if test else None
         parts = _split(cases, tests, limit)
 
-        check = ["lyman", "eval", str(test or labelled)]
+        check = ["lyman", "eval", (test or labelled).as_posix()]
         if len(parts.reported) < len(tests or cases):
             check += ["--limit", str(len(parts.reported))]
         check += _given_again(scorer=scorer, **how_to_read) + ["--run-tools"] * run_tools
@@ -129,7 +129,9 @@ class Tuning(NamedTuple):
         chosen = AS_IT_IS if best.options is None else best
         at_least = threshold_for(wanted, search.widened(winner).figures)
         cautious = best._replace(at_least=at_least) if at_least else chosen
-        with_model = next(each.setting for each in [winner, *ranking] if _uses_both(each.setting))
+        with_model = next(
+            each.setting for each in [winner, *ranking] if _shows_examples(each.setting)
+        )
 
         say(f"Reporting on {len(self.parts.reported)} other cases.")
         report = self._held_out([with_model, chosen, cautious], votes)
@@ -155,12 +157,10 @@ class Tuning(NamedTuple):
         as_it_is, *others = [
             each.variant(self.agent, self.labelled) for each in (AS_IT_IS, *settings)
         ]
-        # The first turn indexes the file, which is no part of what an item costs.
-        self.bench.run([others[0]._replace(name="indexing the examples")], cases[:1])
+        warm_up(self.bench, others[0], cases)
         variants = list({each.name: each for each in (as_it_is, baseline, *others)}.values())
         return build_report(cases, variants, self.bench.run(variants, cases))
 
 
-def _uses_both(setting: Setting) -> bool:
-    """Whether it shows examples to the model."""
+def _shows_examples(setting: Setting) -> bool:
     return setting.options not in (None, VOTE.options)

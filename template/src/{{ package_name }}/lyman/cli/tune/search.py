@@ -11,6 +11,7 @@ from ..eval import exit_if_short
 from ..eval.cases import Case, sample
 from ..eval.report import build_report
 from ..eval.trials import Bench
+from ..eval.variants import Variant
 from .settings import VOTE, Labelled, Setting
 
 WITH_THE_MODEL = [Setting(), Setting({}), Setting({"narrow": False}), Setting({"k": 10})]
@@ -38,6 +39,7 @@ class Search:
         Only the finalists get them all from the model. Letting the neighbours answer some of
         them then costs nothing, as the model's replies to the rest are in the cache.
         """
+        warm_up(self._bench, Setting({}).variant(self._agent, self._labelled), self._cases)
         finals = self._run([VOTE], size) if can_vote else []
         settings = [
             each for each in WITH_THE_MODEL if can_vote or each.options != {"narrow": False}
@@ -66,6 +68,11 @@ class Search:
                 passed = {case["id"] for case in report["cases"] if case["scores"] == [1]}
                 self.tried[setting.name] = Tried(setting, report["variants"][0], passed)
         return [self.tried[setting.name] for setting in settings]
+
+
+def warm_up(bench: Bench, variant: Variant, cases: Sequence[Case]) -> None:
+    """The first turn indexes the examples, which is no part of what an item costs."""
+    bench.run([variant._replace(name="indexing the examples")], sample(cases, 1))
 
 
 def _best_first(tried: list[Tried]) -> list[Tried]:
