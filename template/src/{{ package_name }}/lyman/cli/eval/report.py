@@ -32,12 +32,14 @@ def build_report(cases: Sequence[Case], variants: Sequence[Variant], runs: list[
         comparisons.append({"first": first, "second": second, **comparison})
     for each, p in zip(comparisons, holm([c["p_value"] for c in comparisons]), strict=True):
         each.update(adjusted_p_value=p, beyond_chance=p < SIGNIFICANCE)
+    label_columns = cases[0].fields.columns({name for case in cases for name in case.row.fields})
+    by_case = zip(cases, *runs, strict=True)
     return {
         "lyman_eval": FORMAT,
         "repeat": len(runs[0][0]),
         "variants": summaries,
         "comparisons": comparisons,
-        "cases": [_case(case, [run[at] for run in runs]) for at, case in enumerate(cases)],
+        "cases": [_case(case, by_variant, label_columns) for case, *by_variant in by_case],
     }
 
 
@@ -176,9 +178,9 @@ def _against_the_whole(first: JSON, second: JSON) -> list[str]:
     ]
 
 
-def _case(case: Case, by_variant: list[list[Trial]]) -> JSON:
+def _case(case: Case, by_variant: list[list[Trial]], label_columns: set[str]) -> JSON:
     row = case.row
-    shown = {*row.used, *case.cells, *case.fields.columns(row.fields), "json"}
+    shown = {*row.used, *case.cells, *label_columns, "json"}
     if row.fields.get("file") != row.id:  # or nothing would say which image it was
         shown.discard("file")
     return {
