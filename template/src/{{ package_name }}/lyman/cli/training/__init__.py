@@ -1,0 +1,1 @@
+"""What `lyman export` and `lyman train` share: from traces and labelled files to training data."""
