@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.11"
-# dependencies = ["datasets>=5", "peft>=0.22", "torch>=2.13", "transformers>=5", "trl>=1.21"]
+# dependencies = ["datasets>=5", "peft>=0.22", "torch>=2.16", "transformers>=5.27", "trl>=1.21"]
 # ///
 """Trains a LoRA on FOLDER/data/train.jsonl, and saves the merged model in FOLDER.
 
@@ -8,10 +8,10 @@
 """
 
 import json
-import os
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -103,7 +103,7 @@ def tokenized(row: dict[str, Any], tokenizer: Any) -> list[Example]:
             continue
         asked = render(messages[:at], add_generation_prompt=True)
         answered = render(messages[: at + 1])
-        start = len(os.path.commonprefix([asked, answered]))
+        start = same_start([asked, answered])
         prompt, reply = encode(answered[:start]), encode(answered[start:].rstrip("\n"))
         labels = [IGNORED] * len(prompt) + reply
         earlier = examples[-1]["input_ids"] if examples else None
@@ -120,9 +120,17 @@ def with_parsed_arguments(message: dict[str, Any]) -> dict[str, Any]:
     return message
 
 
+def same_start(rows: Sequence[Sequence[object]]) -> int:
+    """How many items all the rows have in common before they part."""
+    for at, column in enumerate(zip(*rows, strict=False)):
+        if len(set(column)) > 1:
+            return at
+    return min(map(len, rows))
+
+
 def shared_start(examples: list[Example]) -> int:
     """How many tokens all the examples begin with, short of the one before the first label."""
-    same = len(os.path.commonprefix([each["input_ids"] for each in examples]))
+    same = same_start([each["input_ids"] for each in examples])
     unlabelled = min(
         next(at for at, label in enumerate(each["labels"]) if label != IGNORED) for each in examples
     )

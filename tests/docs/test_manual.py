@@ -7,6 +7,7 @@ opens with `# src/my_agent/NAME.py` or `# tests/NAME.py` is written there (or ap
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from datetime import date
@@ -124,3 +125,16 @@ def test_the_readme_plants_an_agent_that_answers_and_ci_runs_its_test_command(tm
     assert (done.returncode, "demo model" in done.stdout) == (0, True), done.stderr
     assert str(date.today().year) in done.stdout
     assert (ROOT / ".ci/run").read_text().endswith(test)
+
+
+def test_the_api_reference_is_what_the_docstrings_say():
+    api = runpy.run_path(str(Path(__file__).with_name("api_page.py")))
+    assert api["PAGE"].read_text() == api["page"](), "Run python tests/docs/api_page.py"
+
+
+def test_the_walk_through_a_turn_names_only_what_is_in_the_source():
+    named = re.findall(r"`([\w/.]+)`", BLOCK.sub("", (ROOT / "docs/one-turn.md").read_text()))
+    source = "".join(file.read_text() for file in PACKAGE.rglob("*.py"))
+    for name in set(named) - {"src/my_agent/"}:
+        is_path = "/" in name or name.endswith(".py")
+        assert (PACKAGE / name).exists() if is_path else name.rpartition(".")[2] in source, name

@@ -87,5 +87,5 @@ def read_training(name: str) -> Training:
     except (OSError, ValueError) as error:
         raise SetupError(
             f"Cannot read what the model {name!r} was trained on, in {path}: "
-            f"{getattr(error, 'strerror', error)}. Copy training.json there from the model's folder."
+            f"{getattr(error, 'strerror', error)}. Copy the model's training.json there."
         ) from None
