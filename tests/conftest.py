@@ -77,4 +77,4 @@ def waits(monkeypatch):
 def no_secrets_yet(monkeypatch):
     """A key that one test gives to a model in this process is not hidden in the next."""
     monkeypatch.setattr("my_agent.lyman.host.secrets._secrets", [])
-    monkeypatch.setattr("my_agent.lyman.host.secrets._variables_read", -1)
+    monkeypatch.setattr("my_agent.lyman.host.secrets._environment_read", {})

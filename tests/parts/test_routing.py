@@ -97,3 +97,16 @@ def test_all_of_it_is_in_the_topology(desk):
     assert nodes["hand_off"]["when"] == "is_billing"
     assert '"execute"' in json.dumps(nodes["hand_off"])
     assert '"send"' in json.dumps(nodes["consult_team"])
+
+
+def test_a_paused_turn_goes_back_to_its_specialist_whatever_the_test_says_by_then(server, ran):
+    refund = tool(lambda: ran.append("refund"), name="refund", confirm=True)
+    stage = hand_off(agent_with(server.url, [refund]), when=lambda turn: turn.rounds == 0)
+    desk = agent_with(server.url).splice(lambda circuit: circuit.starting_with(stage))
+    runner = Runner(desk, pause_for_approval)
+    server.play(reply("", call("refund")))
+
+    paused = runner.ask("Refund me.")
+    runner.run(paused.with_decisions({paused.tool_calls[0]["id"]: True}))
+
+    assert ran == ["refund"]

@@ -22,6 +22,11 @@ HOMES = {
     "packaging": ["cli"],
     "yaml": ["cli"],
     "mcp": ["parts/mcp", "shells/mcp_server"],  # as a client, and as a server
+    "hatchling": ["cli/build_hook"],
+    "pathspec": ["cli"],
+    "openpyxl": ["bulk/workbook"],
+    "ijson": ["bulk"],
+    "filelock": ["trace/writer", "shells/batch/results", "cli/add"],  # three kinds of file
     "httpx2": ["parts/mcp"],
     "numpy": ["parts/examples"],
     "opentelemetry": ["parts/otel"],

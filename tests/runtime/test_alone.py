@@ -78,3 +78,15 @@ def test_subagents_that_write_do_not_wait_for_each_other_or_for_themselves(serve
     ]
     turn = runner_with(server.url, tools).ask("go")
     assert [m["content"] for m in turn.messages if m["role"] == "tool"] == ["written"] * 3
+
+
+def test_a_write_that_outlives_its_subagent_still_holds_back_the_next():
+    go_on = threading.Event()
+    write = tool(lambda: go_on.wait(60), name="write", alone=True, timeout=0.1)
+    tools = [as_tool(agent_with("demo", [write]), name="sub", alone=True), write]
+
+    told = statuses(tools, call("sub", task="t"), call("write"), "It timed out.", call("write"))
+    go_on.set()
+
+    assert told == ["ran", "failed"]
+    assert wait_for_tools(60) and statuses(tools, call("write")) == ["ran"]

@@ -43,7 +43,8 @@ def test_async_tools_run_on_the_callers_loop_also_in_a_subagent(server):
     assert (results[1], results[3]) == ("one", "two")
 
 
-def test_an_async_tool_may_take_a_turn_of_its_own_either_way(server):
+@pytest.mark.parametrize("awaited", [True, False])
+def test_an_async_tool_may_take_a_turn_of_its_own_either_way(server, awaited):
     @tool(timeout=30)
     async def leaf() -> str:
         return "leaf"
@@ -55,7 +56,8 @@ def test_an_async_tool_may_take_a_turn_of_its_own_either_way(server):
         return [(await inner.ask_async("a")).answer, inner.ask("b").answer]
 
     server.play(reply("", call("both")), reply("", call("leaf")), "A", reply("", call("leaf")), "B")
-    turn = asyncio.run(runner_with(server.url, [both]).ask_async("go"))
+    runner = runner_with(server.url, [both])
+    turn = asyncio.run(runner.ask_async("go")) if awaited else runner.ask("go")
     assert turn.messages[2]["content"] == '["A","B"]'
 
 
@@ -173,3 +175,27 @@ def test_a_conversation_that_ends_in_a_call_runs_it_first(server):
 
     stuck = Runner(agent, lambda circuit: circuit.remove("tool_execution")).run(begun)
     assert stuck.outcome == "error" and "no tool_execution" in stuck.error
+
+
+def test_a_task_that_a_tool_leaves_behind_starts_a_turn_of_its_own(server):
+    async def later(go_on):
+        await go_on.wait()
+        return await runner_with(server.url, [whose]).ask_async("later")
+
+    @tool
+    async def whose() -> str:
+        return str(current_call().deps)
+
+    @tool
+    async def spawn() -> None:
+        tasks.append(asyncio.create_task(later(current_call().deps)))
+
+    async def main():
+        go_on = asyncio.Event()
+        await runner_with(server.url, [spawn]).ask_async("go", deps=go_on)
+        go_on.set()
+        return await tasks[0]
+
+    tasks = []
+    server.play(reply("", call("spawn")), "Spawned.", reply("", call("whose")))
+    assert asyncio.run(main()).messages[2]["content"] == "None"

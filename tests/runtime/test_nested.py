@@ -1,8 +1,9 @@
 """A turn that is started inside another belongs to it."""
 
 import pytest
+from my_agent.lyman.parts.approval import pause_for_approval
 from my_agent.lyman.parts.cache import cached
-from my_agent.lyman.parts.subagent import as_tool
+from my_agent.lyman.parts.subagent import as_tool, consult
 from my_agent.lyman.pipeline import relay_worker
 from my_agent.lyman.runner import Runner, current_turn
 from my_agent.lyman.testing import Scripted, call
@@ -79,3 +80,14 @@ def test_deps_reach_tools_workers_and_nested_turns_and_go_nowhere_else():
     assert [each is deps for each in seen] == [True] * 3
     assert "object" not in turn.to_json().replace('\\"object\\"', "")
     assert current_turn().deps is None
+
+
+def test_a_nested_turn_cannot_pause_and_does_not_pass_for_an_answer():
+    erase = tool(lambda: "erased", name="erase", confirm=True)
+    pausing = agent_with("demo", [erase]).splice(pause_for_approval)
+    model = Scripted(call("help", task="Erase."), call("erase"), "All erased.", call("erase"))
+
+    as_a_tool = runner_with("demo", [as_tool(pausing, name="help")], model).ask("go")
+    asking = runner_with("demo", (), lambda c: c.starting_with(consult(pausing, "x")), model)
+
+    assert (as_a_tool.outcome, asking.ask("go").outcome) == ("unapproved", "unapproved")

@@ -8,7 +8,13 @@ from my_agent.lyman.events import on_event
 from my_agent.lyman.host import SetupError
 from my_agent.lyman.parts.cache import cached
 from my_agent.lyman.parts.layers import layer
-from my_agent.lyman.pipeline import PolicyViolation, handoff, relay_worker, side_worker
+from my_agent.lyman.pipeline import (
+    PolicyViolation,
+    handoff,
+    relay_worker,
+    side_worker,
+    splitter_worker,
+)
 from my_agent.lyman.roles import SEND
 from my_agent.lyman.testing import Scripted, call
 from my_agent.lyman.tools import tool
@@ -91,3 +97,19 @@ def test_a_copy_changes_no_global_and_an_isolated_workers_copy_is_frozen_again()
     assert settled == handoff.SETTLED
     with pytest.raises(PolicyViolation):
         turn.messages.append({})
+
+
+@pytest.mark.parametrize("place", ["gather", "requeue"])
+def test_a_tool_that_ran_is_reported_although_a_later_worker_raises(place):
+    def broken(circuit):
+        return circuit.before(place, side_worker(lambda _: 1 / 0))
+
+    turn = runner_with("demo", [PING], broken, Scripted(call("ping"))).ask("go")
+
+    assert (turn.outcome, turn.rounds, turn.messages[-1]["content"]) == ("error", 1, "pong")
+    assert [each["status"] for each in turn.tool_calls] == ["ran"]
+
+
+def test_a_circuit_that_gives_a_turn_twice_gives_nobody_elses():
+    runner = runner_with("demo", (), lambda c: c | splitter_worker(lambda turn: [turn, turn]))
+    assert [runner.ask(text).messages[0]["content"] for text in "ab"] == ["a", "b"]

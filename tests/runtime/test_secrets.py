@@ -21,6 +21,9 @@ SECRET = "Zq7-made-up-91xK"
         *((name, SECRET) for name in ("OPENAI_API_KEY", "GITHUB_TOKEN", "PGPASSWORD", "DB_PASS")),
         *((name, SECRET) for name in ("AWS_SECRET_ACCESS_KEY", "SECRET_KEY_BASE", "stripe_key")),
         ("DATABASE_URL", f"postgres://app:{SECRET}@db/app"),
+        ("PG_URL", f"postgresql://db/app?sslmode=require&password={SECRET}"),
+        ("GIT_URL", f"https://{SECRET}@git.example.invalid/app"),
+        ("STORAGE", f"AccountName=app;AccountKey={SECRET};Suffix=x"),
         ("AUTHORIZATION", f"Bearer {SECRET}"),
     ],
 )
@@ -57,6 +60,9 @@ def test_a_secret_that_changes_is_noticed(monkeypatch):
         ("SORT_KEY", "customer_id"),
         ("TOKEN_FILE", "conf/token-1.txt"),
         ("LYMAN_API_KEY", "ollama"),
+        ("API_KEY_HEADER", "Authorization"),
+        ("CACHE_KEY_PREFIX", "my-shop"),
+        ("SMTP_AUTH_USER", "help@shop.example"),
         ("USE_AUTH", "1"),
         ("PWD", "/home/made-up-1"),
     ],
@@ -70,6 +76,11 @@ def test_a_weak_password_is_hidden_where_it_stands_as_one(monkeypatch):
     monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
     assert hide("POSTGRES_PASSWORD=postgres") == "POSTGRES_PASSWORD=[secret]"
     assert hide("postgres://app:postgres@db") == "postgres://app:[secret]@db"
+
+
+def test_a_key_that_is_a_word_is_hidden_only_as_that_word(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    assert hide("secret, secretary, [secret]") == "[API key], secretary, [secret]"
 
 
 def test_cutting_a_result_leaves_no_half_of_a_secret():

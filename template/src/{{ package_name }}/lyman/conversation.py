@@ -65,6 +65,7 @@ class Conversation(Record, frozen=True):
     # By call id. A call that simply ran has no status here.
     statuses: dict[str, CallStatus] = {}  # noqa: RUF012
     decisions: dict[str, bool | str] = {}  # noqa: RUF012  # see with_decisions()
+    handed_to: list[str] = []  # noqa: RUF012  # the specialists that have taken this turn over
 
     @classmethod
     def start(cls, system_prompt: str = "", max_rounds: int = 10) -> Self:

@@ -3,8 +3,8 @@
 The circuit stays synchronous. Each such turn runs on its own thread, so none waits for another.
 """
 
-from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -58,8 +58,7 @@ def on_event(listener: Callable[[Event], object]) -> Splice:
 
 def streamed(take_turn: TakeTurn, scope: Scope) -> Generator[Event, None, None]:
     inbox: SimpleQueue[Event | BaseException] = SimpleQueue()
-    cancellation = _start(take_turn, scope, inbox.put, _stream_events)
-    try:
+    with _under_way(take_turn, scope, inbox.put, _stream_events):
         while True:
             try:
                 event = _opened(inbox.get(timeout=0.2))  # on Windows, Ctrl-C does not end a wait
@@ -68,8 +67,6 @@ def streamed(take_turn: TakeTurn, scope: Scope) -> Generator[Event, None, None]:
             yield event
             if event.kind == "end":
                 return
-    finally:
-        cancellation.cancel()
 
 
 def streamed_async(take_turn: TakeTurn, scope: Scope) -> AsyncGenerator[Event, None]:
@@ -95,23 +92,22 @@ async def _events_on_loop(
         with suppress(RuntimeError):  # the loop has closed, so nobody is listening
             loop.call_soon_threadsafe(inbox.put_nowait, item)
 
-    cancellation = _start(take_turn, scope, deliver, *splices)
-    try:
+    with _under_way(take_turn, scope, deliver, *splices):
         while True:
             event = _opened(await inbox.get())
             yield event
             if event.kind == "end":
                 return
-    finally:
-        cancellation.cancel()
 
 
-def _start(
+@contextmanager
+def _under_way(
     take_turn: TakeTurn,
     scope: Scope,
     deliver: Callable[[Event | BaseException], object],
     *splices: Splice,
-) -> Cancellation:
+) -> Iterator[None]:
+    """Starts the turn, and cancels it if the block is left before it has ended."""
     cancellation = Cancellation(running_cancellation.get())
     scope.listener = deliver
 
@@ -122,7 +118,11 @@ def _start(
             deliver(error)
 
     Thread(target=copy_context().run, args=[take_turn_and_report], daemon=True).start()
-    return cancellation
+    try:
+        yield
+    finally:
+        if not scope.has_ended:
+            cancellation.cancel()
 
 
 def _opened(item: Event | BaseException) -> Event:

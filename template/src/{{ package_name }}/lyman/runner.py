@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable
-from functools import lru_cache, partial, wraps
+from functools import partial, wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -19,6 +19,7 @@ from .scope import (
     Splice,
     current_cancellation,
     current_turn,
+    inherited_from,
     running_cancellation,
     running_turn,
 )
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 __all__ = ["Agent", "Circuit", "Runner", "Splice", "current_turn"]
 
 Images = Iterable[str | PathLike[str]]
+
+MAX_KINDS_KEPT = 256  # of idle circuit: a sub-agent has one for each runner that it has served
 
 
 class Agent(Record, frozen=True):
@@ -65,19 +68,19 @@ class Agent(Record, frozen=True):
 
 
 class Rounds(deque[Conversation]):
-    """The queue that feeds a circuit."""
+    """The queue that feeds a circuit. Each round starts here, unless its turn is cancelled."""
 
     def popleft(self) -> Conversation:
         current_cancellation().check()
         conversation = super().popleft()
-        current_turn().latest = conversation  # so that a turn that raises still has its history
+        current_turn().begin_round(conversation)  # so that a turn that raises keeps its history
         return conversation
 
 
 class _Built(NamedTuple):
     rounds: Rounds
     circuit: Circuit
-    bequest: tuple[Splice, ...]  # the splices that turns nested in this circuit's get
+    inherited_splices: tuple[Splice, ...]  # for the turns that are nested in this circuit's
 
 
 class Runner:
@@ -94,9 +97,9 @@ class Runner:
             from .trace.recorder import Tracer
 
             self._tracing = (Tracer(agent),)
-        self._idle = lru_cache(_no_circuits_yet)
         first = self._build(())  # so that a miswired circuit fails at start
-        self._idle(()).append(first)
+        # Circuits that no turn is using, by the splices that they have beyond this runner's own.
+        self._idle: dict[tuple[Splice, ...], list[_Built]] = {(): [first]}
         self.circuit = first.circuit  # to look at, with all of its splices
 
     def ask(self, text: str, images: Images = (), *, deps: Any = None) -> Conversation:
@@ -152,19 +155,22 @@ class Runner:
         return self._begin(conversation) if isinstance(conversation, str) else conversation
 
     def _scope(self, deps: Any) -> Scope:
-        return Scope(self.agent, deps, parent=running_turn.get())
+        around = running_turn.get()  # a task that a tool left running can outlive its turn
+        return Scope(self.agent, deps, parent=around if around and not around.has_ended else None)
 
     def _take_turn(
         self, conversation: Conversation, scope: Scope, cancellation: Cancellation, *extra: Splice
     ) -> Conversation:
         if scope.parent:
-            extra += scope.parent.bequest
-        idle = self._idle(extra)
+            extra += scope.parent.inherited_splices
+        if len(self._idle) > MAX_KINDS_KEPT:
+            self._idle = {}
+        idle = self._idle.setdefault(extra, [])
         try:
             built = idle.pop()
         except IndexError:
             built = self._build(extra)
-        scope.bequest = built.bequest
+        scope.inherited_splices = built.inherited_splices
         outer_turn = running_turn.set(scope)
         outer_cancellation = running_cancellation.set(cancellation)
         try:
@@ -176,7 +182,9 @@ class Runner:
             running_turn.reset(outer_turn)
             running_cancellation.reset(outer_cancellation)
             built.rounds.clear()
+            built.circuit.drop_leftovers()
             idle.append(built)
+        scope.has_ended = True
         if scope.parent:
             scope.parent.nested.append(turn)
         return turn
@@ -191,16 +199,11 @@ class Runner:
         except SpliceError as error:
             raise SetupError(f"The circuit cannot be built. {error}") from error
         functions = [stage.fn for _, stage in circuit.walk()]
-        marked = [getattr(each, "for_nested_turns", None) for each in (*functions, *splices)]
-        return _Built(rounds, circuit, tuple(dict.fromkeys(filter(None, marked))))
-
-
-def _no_circuits_yet(extra: tuple[Splice, ...]) -> list[_Built]:
-    return []
+        return _Built(rounds, circuit, inherited_from([*functions, *splices]))
 
 
 def _shift(built: _Built, conversation: Conversation, scope: Scope) -> Conversation:
-    scope.latest = conversation
+    scope.begin_round(conversation)
     try:
         built.rounds.append(conversation)
         turn = built.circuit.shift()

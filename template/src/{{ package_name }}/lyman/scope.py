@@ -3,7 +3,8 @@
 It reaches workers, tools and nested turns through context variables, and is never stored.
 """
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import inf
@@ -11,7 +12,7 @@ from threading import Event, RLock
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .conversation import Conversation
+from .conversation import CallStatus, Conversation
 from .host import SetupError
 from .pipeline import Pipeline, PolicyViolation, culprit
 
@@ -34,35 +35,58 @@ class Scope:
         self.agent = agent
         self.parent = parent  # the turn in whose worker or tool this one was started
         self.deps: Any = parent.deps if parent and deps is None else deps
-        self.latest = Conversation()  # as the present round began
+        self.begin_round(Conversation())
         self.nested: list[Conversation] = []  # the finished turns that were started in this one
-        self.bequest: tuple[Splice, ...] = ()  # the splices that those turns get
+        self.inherited_splices: tuple[Splice, ...] = ()  # what those turns get of this one's
         self.loop: AbstractEventLoop | None = None  # the caller's, for async tools
-        if parent and parent.loop and not _is_running_here(parent.loop):
-            self.loop = parent.loop
+        self.blocks_a_loop = False  # an async tool waits for it without `await`
+        if parent:
+            self.blocks_a_loop = parent.blocks_a_loop or _is_on_a_loop()
+            self.loop = None if self.blocks_a_loop else parent.loop
+        self.has_ended = False
         self.listener: Callable[[Any], object] | None = None  # takes the events of a stream
+
+    def begin_round(self, conversation: Conversation) -> None:
+        self.latest = conversation  # as the present round began
+        self._calling = conversation
+        self._results: dict[str, tuple[str, CallStatus]] = {}
+
+    def note_call(
+        self, conversation: Conversation, call_id: str, result: str, status: CallStatus
+    ) -> None:
+        """Keeps what is known of a call, so that it is reported even if a later worker raises."""
+        self._calling = conversation
+        self._results[call_id] = result, status
 
     def with_nested(self, turn: Conversation) -> Conversation:
         """`turn` with what its nested turns spent. One that lacked approval spoils its answer."""
         while self.nested:
             nested = self.nested.pop()
             turn = turn.replace(usage=turn.usage + nested.usage)
-            if nested.outcome == "unapproved" and turn.outcome == "answered":
-                turn = turn.finish("unapproved", nested.error)
+            if nested.outcome in ("unapproved", "paused") and turn.outcome == "answered":
+                turn = turn.finish("unapproved", why_unapproved(nested))
         return turn
 
     def failed(self, error: Exception) -> Conversation:
         """The turn as it ends when a worker raises `error`."""
-        self.latest = self.with_nested(self.latest.finish("error", describe(error)))
+        turn = self._calling
+        for call_id, (result, status) in self._results.items():
+            turn = turn.with_tool_result(call_id, result).with_statuses({call_id: status})
+        self.begin_round(self.with_nested(turn.finish("error", describe(error))))
         return self.latest
 
 
-def _is_running_here(loop: "AbstractEventLoop") -> bool:
-    """A turn that is waited for on the loop's own thread could never use that loop."""
-    from asyncio import get_running_loop
+def why_unapproved(nested: Conversation) -> str | None:
+    if nested.outcome == "paused":
+        return f"{nested.error} It is inside another turn, so it cannot pause. Give it an approver."
+    return nested.error
 
+
+def _is_on_a_loop() -> bool:
+    if "asyncio" not in sys.modules:
+        return False
     try:
-        return get_running_loop() is loop
+        return bool(sys.modules["asyncio"].get_running_loop())
     except RuntimeError:
         return False
 
@@ -77,8 +101,14 @@ def current_turn() -> Scope:
 
 def inherited(fn: F, splice: Splice | None = None) -> F:
     """Marks a splice that nested turns get too. For a stage's function, they get `splice`."""
-    fn.for_nested_turns = splice or fn  # type: ignore[attr-defined]
+    fn.inherited_splice = splice or fn  # type: ignore[attr-defined]
     return fn
+
+
+def inherited_from(functions: Iterable[object]) -> tuple[Splice, ...]:
+    """The splices with which any of `functions` were marked, each once."""
+    marks = [getattr(each, "inherited_splice", None) for each in functions]
+    return tuple(dict.fromkeys(mark for mark in marks if mark))
 
 
 def describe(error: Exception) -> str:

@@ -32,18 +32,15 @@ def pause_for_approval(circuit: Circuit, when: Callable[[Call], object] | None =
     """A splice: a turn that needs approval ends as `paused`, and `with_decisions` lets it go on."""
     if not circuit.has(TOOL_CALLS):
         return circuit
-    pause = group_worker(_pause, name="pause_for_approval", tags=["pause"])
-    pause.when = when
-    return circuit.before(APPROVE, pause)
 
+    def pause_for_approval(calls: list[Call]) -> list[Call]:
+        """If any call needs a decision, none of the round's calls runs until the turn goes on."""
+        calls = [_checked(call) for call in calls]
+        undecided = [call for call in calls if call.needs_approval and (not when or when(call))]
+        waiting = [c.with_result(f"{c.name} waits for a decision.", "waiting") for c in undecided]
+        return waiting or calls
 
-def _pause(calls: list[Call]) -> list[Call]:
-    """If any call needs a decision, none of the round's calls runs until the turn goes on."""
-    calls = [_checked(call) for call in calls]
-    undecided = [call for call in calls if call.needs_approval]
-    if not undecided:
-        return calls
-    return [call.with_result(f"{call.name} waits for a decision.", "waiting") for call in undecided]
+    return circuit.before(APPROVE, group_worker(pause_for_approval, tags=["pause"]))
 
 
 def _checked(call: Call) -> Call:

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Unpack
 from weakref import WeakSet
+from zlib import crc32
 
 from ..codec import JSON
 from ..conversation import Conversation
 from ..model import Exchange
 from ..pipeline import Gang, Worker, relay_worker
+from ..pipeline.stages import name_of
 from ..roles import REQUEST
 from ..runner import Agent, Rounds, Runner, Splice
-from ..scope import Scope, current_turn
+from ..scope import Scope, current_turn, why_unapproved
 from ..tools import Tool, ToolError, current_call, toolbox
 from ..tools.definition import ToolOptions
 from ..turn import is_unfinished
@@ -78,6 +80,8 @@ def consult(
         else:
             *earlier, last = filter(_is_dialogue, conversation.messages)
             turn = runner.run(fresh.with_messages(*earlier).with_next_turn(last))
+        if turn.outcome == "paused":
+            return conversation.finish("unapproved", why_unapproved(turn))
         if turn.outcome != "answered":
             why = f"The agent that was asked for {into!r} gave no answer. {turn.error}"
             return conversation.finish(turn.outcome or "error", why)
@@ -94,10 +98,11 @@ def _is_dialogue(message: JSON) -> bool:
 
 
 def hand_off(
-    agent: Agent, *, when: Test = is_unfinished, name: str = ""
+    agent: Agent, *, when: Test = is_unfinished, name: str = "hand_off"
 ) -> Gang[Conversation, Conversation]:
     """A stage in which `agent` finishes the turn, with its history and its own prompt and tools."""
     prompt = agent.new_conversation().messages
+    mark = f"{name} {name_of(when)} {crc32(agent.system_prompt.encode()):x}"
 
     def use_own_prompt(exchange: Exchange) -> Exchange:
         """Sends this agent's system prompt in place of the conversation's."""
@@ -105,11 +110,21 @@ def hand_off(
         history = messages[1:] if messages[0]["role"] == "system" else messages
         return exchange.with_body(messages=[*prompt, *history])
 
+    def take_over(conversation: Conversation) -> Conversation:
+        """Notes who has the turn, so that it comes back here after a pause."""
+        if mark in conversation.handed_to:
+            return conversation
+        return conversation.replace(handed_to=[*conversation.handed_to, mark])
+
+    @wraps(when)
+    def is_its_turn(conversation: Conversation) -> object:
+        return mark in conversation.handed_to if conversation.decisions else when(conversation)
+
     circuit = agent.circuit(Rounds(), agent.model).after(REQUEST, relay_worker(use_own_prompt))
-    return circuit.as_gang(
+    return circuit.starting_with(relay_worker(take_over)).as_gang(
         f"Hands the turn to an agent on {agent.model.name}.",
-        name=name or "hand_off",
-        when=_while_unfinished(when),
+        name=name,
+        when=_while_unfinished(is_its_turn),
     )
 
 

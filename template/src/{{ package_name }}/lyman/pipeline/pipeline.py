@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_NOTHING = object()  # None is an ordinary item
+
 
 class SourceEmpty(LookupError):
     """`shift()` found no item. If the source is a queue, add one and shift again."""
@@ -93,19 +95,23 @@ class Pipeline(Spliceable, Generic[Out]):
         while type(item := self._next(flush=True)) is not End:
             yield item
 
+    def drop_leftovers(self) -> None:
+        """Forget any further items that the source's last one was going to give."""
+        self._ready = iter(())
+
     def _next(self, flush: bool) -> Any:
         try:
             run = self._run = self._run or Run(self.stages[1:], self.policy)
-            for item in self._ready:  # an End left by an earlier call says nothing of a queue
-                if type(item) is not End or not _is_queue(self.stages[0].fn):
-                    return item
-            while True:
-                for item in self._ready:
-                    return item
-                item = self._take()
-                if type(item) is End and not flush:
-                    return item  # a queue may fill again, so batches keep what they hold
-                self._ready = iter(run.step(item))
+            item = next(self._ready, _NOTHING)
+            while type(item) is End and _is_queue(self.stages[0].fn):
+                item = next(self._ready, _NOTHING)  # it is an old End, and the queue may be full
+            while item is _NOTHING:
+                taken = self._take()
+                if type(taken) is End and not flush:
+                    return taken  # a queue may fill again, so batches keep what they hold
+                self._ready = iter(run.step(taken))
+                item = next(self._ready, _NOTHING)
+            return item
         except BaseException as error:
             failed = self._run
             self._run = None

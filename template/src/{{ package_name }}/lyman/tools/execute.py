@@ -8,8 +8,15 @@ from threading import Thread
 from time import monotonic
 
 from ..codec import JSON
+from ..conversation import CallStatus
 from ..host.secrets import hide, log_traceback
-from ..scope import Cancellation, Cancelled, current_cancellation, running_cancellation
+from ..scope import (
+    Cancellation,
+    Cancelled,
+    current_cancellation,
+    current_turn,
+    running_cancellation,
+)
 from .call import Call, approve, running_call
 from .definition import ToolError
 from .gate import Ticket, running_ticket
@@ -45,7 +52,8 @@ class _Job:
     """One call, from its check to its result."""
 
     def __init__(self, call: Call) -> None:
-        self.call = call  # replaced by the call with its result
+        self.call = call
+        self._finished: Call | None = None  # set by the tool's thread
         self.is_alone = call.name in call.tools and call.tool.alone
         # It stops an async tool or a nested turn. Python cannot stop a plain function.
         self.cancellation = Cancellation(current_cancellation())
@@ -63,6 +71,7 @@ class _Job:
             self.call = self.call.with_error(str(error))
             return
         self._ticket = ticket
+        _note(self.call, "Error: it was started, and may have taken effect.", "failed")
         self._started = monotonic()
         # A daemon, so that a second Ctrl-C can end the program while a tool hangs.
         thread = Thread(
@@ -79,23 +88,27 @@ class _Job:
             return self.call
         current_cancellation().wait(self._ticket.ended, self._ticket.deadline - monotonic())
         current_cancellation().check()
-        if self.call.result is not None:
-            return self.call
-        timed_out = self._timed(_timed_out(self.call))
-        self.cancellation.cancel()
-        return timed_out
+        if (call := self._finished) is None:
+            call = self._timed(_timed_out(self.call))
+            self.cancellation.cancel()
+        _note(call, call.result or "", call.status)
+        return call
 
     def _work(self, ticket: Ticket, arguments: JSON) -> None:
         running_call.set(self.call)
         running_ticket.set(ticket)
         running_cancellation.set(self.cancellation)
         try:
-            self.call = self._timed(_run(self.call, arguments, ticket.deadline))
+            self._finished = self._timed(_run(self.call, arguments, ticket.deadline))
         finally:
             ticket.leave()
 
     def _timed(self, call: Call) -> Call:
         return call.replace(started=self._started, seconds=monotonic() - self._started)
+
+
+def _note(call: Call, result: str, status: CallStatus) -> None:
+    current_turn().note_call(call.conversation, call.id, result, status)
 
 
 def _run(call: Call, arguments: JSON, deadline: float) -> Call:

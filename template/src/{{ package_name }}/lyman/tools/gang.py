@@ -23,7 +23,11 @@ _DROPPED = "Error: this call was dropped, and there is no result."
 
 
 def tool_execution(tools: Iterable[Tool]) -> Gang[Conversation, Conversation]:
-    """Workers spliced in between `split` and `gather` are handed one `Call` at a time."""
+    """The gang that runs a round's calls.
+
+    `split` hands on one `Call` at a time. `execute` waits until it has them all, so that it can run
+    them side by side. `gather` is given the conversation that went in, and all of the results.
+    """
     named = freeze(toolbox(tools))
 
     def split(conversation: Conversation) -> Iterable[Call]:

@@ -6,7 +6,7 @@ beside, whichever round or turn those belong to.
 
 from contextvars import ContextVar
 from math import inf
-from threading import Event, Lock
+from threading import Event, RLock
 from time import monotonic
 
 from ..scope import Cancellation, current_cancellation, current_turn
@@ -14,8 +14,8 @@ from .definition import Tool, ToolError
 
 Queue = dict["Ticket", None]  # an ordered set
 
-_lock = Lock()
-_queue: Queue = {}
+_lock = RLock()
+_queue_of_process: Queue = {}
 _at_work: Queue = {}
 
 running_ticket: ContextVar["Ticket | None"] = ContextVar("running_ticket", default=None)
@@ -28,17 +28,18 @@ class Ticket:
         self.tool = tool
         self.deadline = inf
         self.ended = Event()
-        self._turn = current_turn()
         self._out_of_the_way = Event()
-        host = running_ticket.get()  # a tool, such as a sub-agent, in which this turn is nested
-        self._queue: Queue = host._make_room() if host else _queue
-        self._queue_of_nested: Queue = {} if tool.alone else self._queue
+        self._turn = current_turn()
+        self._inside: Ticket | None = None  # an `alone` call, such as a sub-agent, that holds it
+        self._held: Queue = {}  # the calls that this one holds, which queue among themselves
 
     def wait_to_start(self) -> None:
         """Raises ToolError if a call that has timed out stands in the way."""
         with _lock:
-            ahead = [other for other in self._queue if self.tool.alone or other.tool.alone]
-            self._queue[self] = None
+            self._inside = _holder_within(running_ticket.get())
+            queue = self._queue()
+            ahead = [other for other in queue if self.tool.alone or other.tool.alone]
+            queue[self] = None
         try:
             for other in reversed(ahead):
                 self._wait_for(other)
@@ -49,9 +50,13 @@ class Ticket:
         _at_work[self] = None
 
     def leave(self) -> None:
-        self._step_aside()
-        _at_work.pop(self, None)
-        self.ended.set()
+        with _lock:
+            _at_work.pop(self, None)
+            if self._held:  # one of them has timed out and is still at work, so the place is kept
+                self.deadline = 0
+            else:
+                self._give_up_place()
+            self.ended.set()
 
     def _wait_for(self, other: "Ticket") -> None:
         while not current_cancellation().wait(other._out_of_the_way, 0.05):
@@ -63,16 +68,26 @@ class Ticket:
             why = f"{other.tool.name} timed out and may still be at work"
             raise ToolError(f"{self.tool.name} did not run, as {why}.")
 
-    def _make_room(self) -> Queue:
-        """The queue for the calls of a nested turn, which cannot wait for the tool around them."""
-        if not self.tool.alone:
-            self._step_aside()
-        return self._queue_of_nested
+    def _queue(self) -> Queue:
+        return self._inside._held if self._inside else _queue_of_process
 
-    def _step_aside(self) -> None:
-        with _lock:
-            self._queue.pop(self, None)
+    def _give_up_place(self) -> None:
+        self._queue().pop(self, None)
         self._out_of_the_way.set()
+        holder = self._inside
+        if holder and holder.ended.is_set() and not holder._held:
+            holder._give_up_place()
+
+
+def _holder_within(host: Ticket | None) -> Ticket | None:
+    """The nearest `alone` call around a nested turn. That turn's calls cannot wait for it.
+
+    Nor can they wait for any other tool around them, so those give up their places.
+    """
+    while host and (not host.tool.alone or host._out_of_the_way.is_set()):
+        host._give_up_place()
+        host = host._inside
+    return host
 
 
 def running_tools() -> list[str]:

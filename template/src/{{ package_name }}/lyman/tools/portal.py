@@ -7,7 +7,7 @@ import asyncio
 import atexit
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from math import inf
 from threading import Event, Lock
 from typing import TypeVar
@@ -37,7 +37,14 @@ def portal() -> BlockingPortal:
 
 def wait_for(awaitable: Awaitable[T], seconds: float) -> T:
     """Returns once `awaitable` has ended. Raises Cancelled if it was stopped or ran out of time."""
-    loop = current_turn().loop or portal().call(asyncio.get_running_loop)
+    turn = current_turn()
+    if turn.loop:
+        return _wait_on(turn.loop, awaitable, seconds)
+    with start_blocking_portal() if turn.blocks_a_loop else nullcontext(portal()) as way:
+        return _wait_on(way.call(asyncio.get_running_loop), awaitable, seconds)
+
+
+def _wait_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T], seconds: float) -> T:
     outcome: Future[T] = Future()
     tasks: list[asyncio.Task[None]] = []
     ended = Event()
