@@ -22,6 +22,7 @@ _skip_if_exists:
   - /src/*/webhook.py
   - /src/*/worker.py
   - /tests/test_agent.py
+  - /training/train.py
 
 # Copier deletes, edits and all, whatever the old release renders and this one does not. The only
 # part of this release that reaches the old render is the text of its exclusions, so they spell out
@@ -66,6 +67,7 @@ _exclude:
     cli/eval/terminal.py
     cli/eval/trials.py
     cli/eval/variants.py
+    cli/export.py
     cli/ledger.py
     cli/live/__init__.py
     cli/live/probes.py
@@ -88,6 +90,12 @@ _exclude:
     cli/project.py
     cli/replay.py
     cli/sessions.py
+    cli/train.py
+    cli/training/__init__.py
+    cli/training/dataset.py
+    cli/training/lessons.py
+    cli/training/next_steps.py
+    cli/training/rehearsal.py
     cli/tune/__init__.py
     cli/tune/advice.py
     cli/tune/search.py
@@ -159,6 +167,7 @@ _exclude:
     parts/structured.py
     parts/subagent.py
     parts/text_tools.py
+    parts/trained.py
     pipeline/__init__.py
     pipeline/handoff.py
     pipeline/pipeline.py

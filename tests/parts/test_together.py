@@ -109,7 +109,9 @@ def test_a_planted_agent_is_drawn_checked_and_evaluated_from_the_cache(project, 
 
     for _ in range(2):
         server.requests.clear()
-        done = project.lyman("eval", "cases.jsonl", "--cache", "c.sqlite", "--fail-under", "1")
+        done = project.lyman(
+            "eval", "cases.jsonl", "--agent=AGENT", "--cache=c.sqlite", "--fail-under=1"
+        )
         assert done.returncode == 0, done.stdout + done.stderr
 
     answered = [b for b in server.requests if b["model"] == "spare" and "response_format" not in b]

@@ -16,7 +16,7 @@ from ..roles import EXECUTE, REQUEST, SEND
 from ..runner import Circuit, Runner
 from ..scope import current_turn, inherited
 from ..tools import Call, toolbox
-from .project import PACKAGE, load_agent
+from .project import PACKAGE, check_trained, load_agent
 
 # Nobody has a tool of this name, so none can run, however the circuit has been rewired.
 PROBE_CALL: JSON = {"name": "lyman_doctor_probe", "arguments": {}}
@@ -40,6 +40,11 @@ def tool_round() -> Iterator[str]:
     for name in ("LYMAN_TRACE", "LYMAN_EMBED_BASE_URL", "LYMAN_EMBED_MODEL"):
         os.environ.pop(name, None)
     agent = load_agent()
+    try:
+        check_trained(agent)
+    except SetupError as error:
+        yield str(error)
+        return
     agent = agent.replace(model=_offline(agent.model), max_rounds=ROUNDS, trace="")
     # A new question each time, or a cache would answer in place of the stand-in.
     question = f"What time is it? ({uuid4()})"

@@ -46,6 +46,12 @@ def load_agent() -> "Agent":
     return agent.from_env()
 
 
+def check_trained(agent: "Agent") -> None:
+    """Raises SetupError if `agent` sends a model from `lyman train` what it was not trained on."""
+    if (PACKAGE_DIR / "trained").is_dir() and (PACKAGE_DIR / "lyman/cli/training").is_dir():
+        import_module(".training.rehearsal", __package__).check_trained(agent)
+
+
 def is_setup_error(error: BaseException) -> bool:
     return is_a(error, "SetupError")
 

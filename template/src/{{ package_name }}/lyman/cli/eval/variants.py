@@ -17,7 +17,7 @@ from ...host import SetupError
 from ...parts.structured import structure_of
 from ...runner import Agent, Runner
 from ...text import well_formed
-from ..project import PACKAGE, PACKAGE_DIR, explain, load_agent
+from ..project import PACKAGE, PACKAGE_DIR, check_trained, explain, load_agent
 from .cases import Scorer
 from .fields import Fields
 
@@ -52,6 +52,7 @@ def variants_of(
         )
         parts = [which, model if len(names) > 1 else None, file or "own prompt" * (len(files) > 1)]
         name = " + ".join(filter(None, parts)) or agent.model.name
+        check_trained(agent)
         variants.append(Variant(name, agent, file, which, as_a_whole=bool(which and not model)))
     return variants
 

@@ -11,7 +11,7 @@ from ...codec import JSON, to_text
 from ...conversation import Conversation
 from ...host import SetupError
 from ...parts.check import sent_back
-from ...parts.examples import replies_of
+from ...parts.examples import copy_key, replies_of
 from ...parts.structured import structure_of
 from ...runner import Agent
 from ...text import one_line
@@ -29,9 +29,9 @@ class Lesson(NamedTuple):
 
     @property
     def question(self) -> str:
-        """The same for lessons that differ only in case and spacing."""
+        """The same for lessons that differ only in case, spacing and punctuation."""
         text, images = text_and_images(self.begun.messages[self.begun.turn_start])
-        return " ".join(text.casefold().split()) + to_text(images)
+        return copy_key(text) + to_text(images)
 
 
 class Dropped:
@@ -71,7 +71,8 @@ def is_trace(path: Path) -> bool:
 
 def _from_rows(rows: list[Row], agent: Agent, dropped: Dropped) -> Iterator[Lesson]:
     structure = structure_of(agent)
-    for row, reply in zip(rows, replies_of(rows, structure and structure.schema), strict=True):
+    replies = replies_of(rows, structure.schema if structure else None)
+    for row, reply in zip(rows, replies, strict=True):
         if row.problem:
             dropped.add("the row cannot be read", row.problem)
         elif row.reference:
@@ -119,12 +120,14 @@ def _after_question(ended: Conversation) -> list[JSON]:
 def _was_corrected(trace: Trace, turn: Turn) -> bool:
     """Whether an answer was sent back, or a call was so wrong that its tool never started."""
     for call in turn.steps_of("call"):
-        if call["failed"] and call["seconds"] is None and call.get("status") != "denied":
+        is_refused = call["failed"] and call["seconds"] is None
+        if is_refused and call.get("status") not in ("denied", "waiting"):
             return True
     return bool(sent_back(_ended(trace, turn)))
 
 
 def _rounds(trace: Trace, turn: Turn) -> list[Round]:
-    """The last request of each round: one before it failed, or was for a summary."""
-    answered = {step["round"]: step for step in turn.steps_of("request") if step.get("reply")}
+    """The last request of each round: any before it failed, or was for a summary."""
+    requests = [step for step in turn.steps_of("request") if not step.get("purpose")]
+    answered = {step["round"]: step for step in requests if step.get("reply")}
     return [(trace.body(s), trace.values[s["reply"]["message"]]) for s in answered.values()]
