@@ -58,8 +58,9 @@ extras:
       - lyman/cli/eval
       - lyman/cli/live
       - lyman/cli/view.py
-      - lyman/cli/pages/eval*
-      - lyman/cli/pages/view*
+      - lyman/cli/pages/*.css
+      - lyman/cli/pages/*.html
+      - lyman/cli/pages/*.js
     uses: [bulk]
   learn:
     about: examples from your labelled cases, confidence, and lyman tune, export and train

@@ -85,11 +85,13 @@ _exclude:
     cli/pages/page.js
     cli/pages/view.css
     cli/pages/view.js
+    cli/pages/view_steps.js
     cli/pages/view_turn.js
     cli/probe.py
     cli/project.py
     cli/replay.py
     cli/sessions.py
+    cli/shell_circuit.py
     cli/train.py
     cli/training/__init__.py
     cli/training/dataset.py

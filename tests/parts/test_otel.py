@@ -7,8 +7,8 @@ import pytest
 from my_agent.lyman.parts import otel
 from my_agent.lyman.parts.fallback import fallback
 from my_agent.lyman.parts.otel import otel_spans
-from my_agent.lyman.parts.subagent import subagent
-from my_agent.lyman.pipeline import side_worker
+from my_agent.lyman.parts.subagent import consult, hand_off, subagent
+from my_agent.lyman.pipeline import relay_worker, side_worker
 from my_agent.lyman.replay import assert_replays
 from my_agent.lyman.runner import Runner
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from support.server import call, error, reply
-from support.traces import echoing, recording, spliced
+from support.traces import echoing, first, recording, spliced
 
 
 @pytest.fixture
@@ -86,8 +86,8 @@ def test_spans_follow_the_conventions_and_hold_no_content(server, spans):
 def test_content_is_kept_on_request_but_never_the_key(server, spans):
     server.play(reply("", call("echo", text="sk-secret"), reasoning="Hm."), "Done.")
     Runner(echoing(server.url, api_key="sk-secret"), otel_spans(content=True)).ask("Go.")
-    first, used, second, _ = (span.attributes for span in spans())
-    [output] = json.loads(first["gen_ai.output.messages"])
+    asked, used, second, _ = (span.attributes for span in spans())
+    [output] = json.loads(asked["gen_ai.output.messages"])
     assert [part["type"] for part in output["parts"]] == ["reasoning", "tool_call"]
     assert used["gen_ai.tool.call.result"] == "[API key]"
     _, question, _, result = json.loads(second["gen_ai.input.messages"])
@@ -124,8 +124,8 @@ def test_an_interrupted_turn_ends_its_span_and_the_next_starts_afresh(server, sp
     with pytest.raises(KeyboardInterrupt):
         runner.ask("a")
     runner.ask("b")
-    _, first, _, second = spans()
-    assert first.attributes["error.type"] == "KeyboardInterrupt"
+    _, stopped, _, second = spans()
+    assert stopped.attributes["error.type"] == "KeyboardInterrupt"
     assert second.parent is None and second.status.is_ok
 
 
@@ -135,3 +135,16 @@ def test_a_replay_makes_no_spans(server, spans, tmp_path):
     recording(agent, tmp_path / "run.jsonl").ask("q")
     assert_replays(agent, tmp_path / "run.jsonl")
     assert len(spans()) == 4
+
+
+@pytest.mark.parametrize("its_own", [[], [otel_spans("inner")]], ids=["with none", "with its own"])
+@pytest.mark.parametrize("stage", [hand_off, lambda agent: consult(agent, "view")])
+def test_each_request_of_an_agent_inside_has_one_span(server, spans, stage, its_own):
+    inner = spliced(echoing(server.url), *its_own)
+    mine = [first(relay_worker(lambda item: item, name=name)) for name in ("send", "execute")]
+    agent = spliced(echoing(server.url), first(stage(inner)), *mine, otel_spans("outer"))
+    server.play(reply("", call("echo", text="a")))
+    assert Runner(agent).ask("q").answer == "done"
+    names = [span.name for span in spans()]
+    assert names.count("chat m") == len(server.requests) and names.count("execute_tool echo") == 1
+    assert len({span.context.trace_id for span in spans()}) == 1

@@ -1,9 +1,12 @@
 """Opens a page's file in headless Chromium, offline. Import both fixtures into a test module."""
 
 import atexit
+import json
 import shutil
+import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -86,3 +89,40 @@ def visit(chromium):
     assert page.evaluate("window.ran") is None
     context.close()
     assert not problems
+
+
+@contextmanager
+def firefox(profile):
+    """Headless Firefox. It gives a function that sends one WebDriver command, over Marionette."""
+    if not (path := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("firefox is not on PATH")
+    profile.mkdir()
+    settings = {"marionette.port": 0, "network.dns.disabled": True}
+    lines = [f'user_pref("{name}", {json.dumps(value)});\n' for name, value in settings.items()]
+    (profile / "user.js").write_text("".join(lines))
+    command = [path, "--headless", "--marionette", "--no-remote", "--profile", profile]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            note = profile / "MarionetteActivePort"
+            port = int(wait_until(lambda: note.exists() and note.read_text(), 180))
+            with (
+                socket.create_connection(("127.0.0.1", port), 180) as link,
+                link.makefile("rb") as file,
+            ):
+
+                def receive():
+                    size = b"".join(iter(lambda: file.read(1) or b":", b":"))
+                    return json.loads(file.read(int(size)))
+
+                def send(name, **parameters):
+                    message = json.dumps([0, 1, f"WebDriver:{name}", parameters]).encode()
+                    link.sendall(b"%d:%b" % (len(message), message))
+                    _, _, error, result = receive()
+                    assert not error, error
+                    return result.get("value")
+
+                receive()  # its greeting
+                send("NewSession")
+                yield send
+        finally:
+            process.terminate()

@@ -20,7 +20,7 @@ def echo(text: str) -> str:
 
 def spliced(agent, *splices):
     """`agent` with `splices` in its own circuit, as if they stood in agent.py."""
-    return agent.replace(circuit=lambda *given: agent.circuit(*given).splice(*splices))
+    return agent.splice(*splices)
 
 
 def first(stage):

@@ -8,6 +8,8 @@ from ..trace.reader import Trace
 from .pages import write_page
 from .project import Refusal
 
+ASSETS = ("diagram.css", "view.css", "diagram.js", "view_steps.js", "view_turn.js", "view.js")
+
 
 @click.command("view")
 @click.argument("path", metavar="TRACE", type=click.Path(path_type=Path))
@@ -28,6 +30,5 @@ def command(path: Path, out: Path | None) -> None:
         click.echo(f"Left out {count} damaged line(s) of {path}, from line {first} on.", err=True)
     # Messages stay stored once, as in the trace, so the page is no larger than the trace.
     data = {name: getattr(trace, name) for name in ("turns", "values", "links", "damaged")}
-    assets = ("diagram.css", "view.css", "diagram.js", "view_turn.js", "view.js")
-    write_page(out, path.name, data, *assets)
+    write_page(out, path.name, data, *ASSETS)
     click.echo(f"Wrote {out}: {len(trace.turns):,} turn{'s' * (len(trace.turns) != 1)}.")

@@ -1,4 +1,4 @@
 MAIN.append(
-  el("p.muted", "Click the circuit to open it, and then any gang inside it."),
+  el("p.muted", "Open the circuit with a click or Enter, and then any gang inside it."),
   diagram(DATA),
 );
