@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from threading import Event
 
 import pytest
-from support.parts import splice_into
 from support.server import Raw, call, error, event, reply, stream
 from support.terminal import Terminal
 
@@ -215,7 +214,7 @@ def test_sigterm_at_the_prompt_leaves_the_terminal_as_it_was(repl):
 
 
 def test_a_sub_agents_call_is_put_to_the_user_too(repl, server, project):
-    splice_into(project, 'subagent(AGENT, name="aide")', SUBAGENT)
+    project.append("agent.py", f'{SUBAGENT}\nAGENT = AGENT.splice(subagent(AGENT, name="aide"))')
     delegating = reply("", call("aide", task="write")), reply("", call("write", path="out"))
     terminal = repl()
     for asked, keys in enumerate([CTRL_C, "y\r"], 1):

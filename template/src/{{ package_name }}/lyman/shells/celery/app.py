@@ -34,6 +34,10 @@ def broker_url() -> str:
 class _App(Celery):  # type: ignore[misc]
     """Celery puts CELERY_BROKER_URL above any setting, and that may be meant for another app."""
 
+    def __init__(self, main: str, **options: Any) -> None:
+        super().__init__(main, **options)
+        self.backend_cls = options["backend"]  # or CELERY_RESULT_BACKEND would win
+
     def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
         return super().connection_for_read(url or self.conf.lyman_url, **options)
 

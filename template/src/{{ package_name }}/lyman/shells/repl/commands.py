@@ -53,6 +53,7 @@ def handle(chat: Chat, line: str) -> None:
         if isinstance(interrupt, Terminated) or not chat.keyboard.attended:
             raise
         chat.screen.interrupted()
+        chat.screen.line("Cancelled.", "red", error=True)
     chat.screen.line("")
 
 

@@ -125,7 +125,7 @@ class Terminal:
         finally:
             self._editing = None
             # Ctrl-C straight after Enter is still a key. At the next prompt it would end the chat.
-            typed_ahead = get_typeahead(self._input)
+            typed_ahead = get_typeahead(self._input) + self._input.read_keys()
             if any(press.key == Keys.ControlC for press in typed_ahead):
                 self._ctrl_c_is_due = True
             else:
