@@ -2,9 +2,10 @@
 
 import csv
 import json
+import re
 import shutil
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import httpx
 import pytest
@@ -40,9 +41,13 @@ def test_types_check(project):
     files = []
     for name in NAMES:
         prefix = name.replace("-", "_")
+        modules = [path.stem for path in (EXAMPLES / name / "src").rglob("*.py")]
         for path in (EXAMPLES / name).rglob("*.py"):
             text = path.read_text()
-            for module in ("agent", "tools"):
+            for module in modules:
+                text = text.replace(
+                    f"from my_agent import {module}", f"from . import {prefix}_{module} as {module}"
+                )
                 text = text.replace(f"from .{module} ", f"from .{prefix}_{module} ")
                 text = text.replace(f"from my_agent.{module} ", f"from .{prefix}_{module} ")
             files.append(project.package / f"{prefix}_{path.name}")
@@ -181,3 +186,44 @@ def test_the_assistant_asks_first_outgrows_its_window_and_resumes(project, serve
     sent = json.dumps(server.requests[-1]["messages"])
     assert "[page 8 of 9]" in sent and "The first message." not in sent
     assert "The first message." in succeeded(project.lyman("sessions", "show", "work", **start))
+
+
+@contextmanager
+def support_service(project, **variables):
+    command = ["uvicorn", "my_agent.service:app", "--host", "127.0.0.1", "--port", "0"]
+    with Process(project, *command, STAFF_TOKEN="staff-demo", **variables) as service:
+        url = service.logged(r"running on (\S+)")[1]
+        with httpx.Client(base_url=url, timeout=600, trust_env=False) as client:
+            yield client
+
+
+def refund_across_a_restart(project, **variables):
+    overlay("support-service", project)
+    ada, staff = ({"Authorization": f"Bearer {who}-demo"} for who in ("ada", "staff"))
+    with support_service(project, **variables) as client:
+        events = client.post("/chat", json={"text": "Please refund order 17."}, headers=ada).text
+    (waiting,) = json.loads(re.search(r"event: end\ndata: (.*)", events)[1])["waiting"]
+    with support_service(project, **variables) as client:
+        first, second = (
+            client.post("/customers/ada/decisions", json={waiting["id"]: True}, headers=staff)
+            for _ in range(2)
+        )
+    assert first.json()["tools"][-1] == {"name": "refund", "status": "ran"}
+    assert (first.json()["outcome"], second.status_code) == ("answered", 409)
+    return first.json()["answer"]
+
+
+def test_the_service_approves_a_refund_in_another_process(project, server):
+    server.play(reply("", call("refund", order_number=17)), "Refunded.")
+    assert refund_across_a_restart(project) == "Refunded."
+
+
+@pytest.mark.live
+def test_the_service_refunds_on_a_real_model(project, live):
+    print(refund_across_a_restart(project, **live))
+
+
+def test_the_services_glue_is_as_short_as_its_readme_says():
+    source = (EXAMPLES / "support-service/src/my_agent/service.py").read_text()
+    glue = [line for line in source.partition("app = FastAPI()")[2].splitlines() if line]
+    assert len(glue) <= 15

@@ -76,5 +76,5 @@ def test_a_write_that_nobody_approved_does_not_happen(repo: Path) -> None:
 
     turn = Runner(AGENT, model).ask("Write a note.")
 
-    assert "approv" in turn.messages[-2]["content"]
+    assert turn.outcome == "unapproved"
     assert not (repo / "notes.md").exists()
