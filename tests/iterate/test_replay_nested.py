@@ -168,3 +168,28 @@ def test_what_a_recorded_worker_fetched_is_taken_from_the_trace(server, path, on
     recording(agent, path).ask("q")
     assert_replays(agent, path)
     assert ran == ["fetched"] and server.requests[0]["seed"] == 1
+
+
+A_SUB_AGENT_MADE_ON_IMPORT = """
+from .lyman.parts.subagent import subagent
+from .lyman.parts.approval import approval
+from .lyman.tools import tool
+
+TOOLS.append(tool(lambda: "Paid.", name="refund", confirm=True))
+AGENT = AGENT.splice(lambda circuit: circuit.before("approve", approval(lambda call: True)))
+AGENT = AGENT.splice(subagent(AGENT.from_env().replace(system_prompt="Inner."), name="helper"))
+"""
+
+
+def test_the_command_replays_a_sub_agent_and_says_what_it_took_on_trust(project, server, path):
+    project.append("agent.py", A_SUB_AGENT_MADE_ON_IMPORT)
+    server.play(reply("", call("helper", task="t")), reply("", call("refund")), "Paid.", "Done.")
+    assert project.run("script", "q", LYMAN_TRACE=path, LYMAN_MODEL="big").stdout == "Done.\n"
+    assert project.lyman("replay", path, LYMAN_MODEL="").stdout.splitlines() == [
+        "Nothing differs in 1 turn, 4 requests.",
+        "The decision on 1 call was taken from the trace, and no approver asked.",
+    ]
+    project.edit("agent.py", '"Inner."', '"Other."')
+    done = project.lyman("replay", path, LYMAN_MODEL="")
+    assert done.returncode == 1 and len(server.requests) == 4
+    assert done.stdout.startswith("Turn 1, nested turn 1, round 1: the request differs.")

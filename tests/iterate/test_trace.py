@@ -1,6 +1,7 @@
 import json
 import random
 import stat
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from threading import Event
@@ -349,3 +350,10 @@ def test_a_disk_that_fills_for_a_while_leaves_a_trace_that_still_replays(project
     assert outcomes_in(path) == ["unfinished", "answered"]
     assert requests_in(path) == [server.requests[0], server.requests[-1]]
     assert project.lyman("replay", path).returncode == 0
+
+
+def test_without_filelock_a_trace_can_be_read_and_recording_says_what_to_add(path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "filelock", None)
+    assert outcomes_in(RELEASED) == ["answered", "answered"]
+    with pytest.raises(SetupError, match="uv add"):
+        recording(echoing("demo"), path)

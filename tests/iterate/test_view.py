@@ -330,8 +330,10 @@ def test_a_seed_stays_exact_and_hebrew_stays_in_order(path, visit):
     sentence = "שלום, ההזמנה AB-1234 עדיין לא הגיעה"
     recording(agent, path, Scripted(scripted_call("echo", text=sentence), "OK")).ask(sentence)
     page = visit(viewed(path))
-    for place in (".turn", ".detail", ".entry.call"):
-        assert left_of(page, place, "הגיעה") < left_of(page, place, "שלום")
+    for search in ("", "AB-12"):
+        page.get_by_label("Search").fill(search)
+        for place in (".turn", ".detail", ".entry.call"):
+            assert left_of(page, place, "הגיעה") < left_of(page, place, "שלום")
     page.get_by_text("Exact request").first.click()
     page.get_by_text('"seed": 1234567890123456789').wait_for()
 

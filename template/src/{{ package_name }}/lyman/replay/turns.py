@@ -95,9 +95,9 @@ def fork(agent: Agent, trace: Trace, turn: Turn, live_from: int) -> Conversation
 def variables_of(trace: Trace, turn: Turn) -> dict[str, str]:
     """The variables that change a request, as they were when `turn` ran. An unset one is empty."""
     agent = trace.values[turn.start["agent"]]
-    values = agent["model"], agent["params"].get("temperature", ""), agent["max_rounds"]
+    values = agent["model"], agent["params"].get("temperature"), agent["max_rounds"]
     return {
-        name: str(value) if name in agent["overrides"] else ""
+        name: str(value) if name in agent["overrides"] and value is not None else ""
         for name, value in zip(OVERRIDES, values, strict=True)
     }
 

@@ -44,7 +44,7 @@ function stage(node) {
       node.loop && el("span.badge.warn", `↻ loops ${node.loop}`),
       node.kind === "listener" && el("span.muted", "⇠ hears the reply as it arrives"),
       node.when && el("span.muted", "when ", el("code", node.when)),
-      node.policy && el("span.muted", `${node.policy} handoff`),
+      node.policy && node.kind !== "listener" && el("span.muted", `${node.policy} handoff`),
       node.tags.map(tagBadge),
       node.source && el("code.source.muted", node.source),
     ),

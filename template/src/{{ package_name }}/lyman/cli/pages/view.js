@@ -40,12 +40,13 @@ function totals() {
   const requests = steps.filter((step) => step.type === "request");
   const tokens = (name) => count(sum(requests, (step) => step.reply?.usage[name]));
   const figure = (value, label) => el(".figure", el("strong", value), el("span.muted", label));
+  const counted = (number, noun) => figure(count(number), number === 1 ? noun : `${noun}s`);
   return el(
     "section.card.totals",
-    figure(count(TURNS.length), "turns"),
-    turns.length > TURNS.length && figure(count(turns.length - TURNS.length), "nested turns"),
-    figure(count(sum(requests, timesSent)), "requests"),
-    figure(count(sum(steps, (step) => step.type === "call" && step.status !== "waiting")), "tool calls"),
+    counted(TURNS.length, "turn"),
+    turns.length > TURNS.length && counted(turns.length - TURNS.length, "nested turn"),
+    counted(sum(requests, timesSent), "request"),
+    counted(sum(steps, (step) => step.type === "call" && step.status !== "waiting"), "tool call"),
     figure(`${tokens("prompt_tokens")} → ${tokens("completion_tokens")}`, "tokens"),
     shares(),
   );

@@ -24,7 +24,7 @@ function contentOf(message, shownAsSteps = new Set()) {
   const images = Array.isArray(message.content) ? message.content.map((part) => part.image_url?.url) : [];
   const calls = (message.tool_calls ?? []).filter(({ function: f }) => !shownAsSteps.has(f.name + f.arguments));
   return [
-    [...thinking].map((each) => said(each, "thinking")),
+    [...thinking].map((each) => said(each && asJson(each).trim(), "thinking")),
     said(textOf(message.content)),
     images.filter(Boolean).map((url) => (url.startsWith("data:image/") ? { image: url } : said(url))),
     calls.map(({ function: f }) => said(`⚙ ${f.name} ${readable(f.arguments)}`)),
@@ -160,14 +160,21 @@ function textsIn(parts) {
 
 const hitsIn = (texts, pattern) => sum(texts, (text) => text.match(pattern)?.length);
 
-// `text` with a mark on each hit, as the content of an element.
-function marked(text, pattern) {
-  return pattern ? text.split(pattern).map((piece, at) => (at % 2 ? el("mark", piece) : piece)) : text;
+// Puts a mark on each hit. It comes last, as by then each line has been given its direction.
+function marked(element, pattern) {
+  for (const node of pattern ? [...element.childNodes] : []) {
+    if (!(node instanceof Text)) marked(node, pattern);
+    else {
+      for (const [at, piece] of node.data.split(pattern).entries()) node.before(at % 2 ? el("mark", piece) : piece);
+      node.remove();
+    }
+  }
+  return element;
 }
 
 function drawText({ text, tone }, pattern) {
   const selector = tone ? `pre.${tone}` : "pre";
-  const whole = () => el(selector, { tabIndex: -1 }, marked(text, pattern));
+  const whole = () => marked(el(selector, { tabIndex: -1 }, text), pattern);
   if (text.length <= LONG_TEXT || (pattern && text.match(pattern))) return whole();
   const onclick = () => {
     const all = whole();
@@ -196,7 +203,7 @@ function draw(parts, pattern, places) {
     if (part.text) return drawText(part, pattern);
     if (part.image) return el("img", { src: part.image, alt: "An image in the message" });
     if (part.fold) return drawFold(part, pattern, places);
-    const heading = el("strong", marked(part.heading, part.searched && pattern));
+    const heading = marked(el("strong", part.heading), part.searched && pattern);
     const notes = el("span.muted", present(part.notes ?? []).join(" · "));
     const entry = el(`.entry.${part.tone}`, { tabIndex: -1 }, el(".row", heading, notes), draw(part.parts, pattern, places));
     if (part.of) places.set(part.of, entry);
