@@ -233,6 +233,7 @@ _exclude:
     tools/portal.py
     tools/results.py
     tools/signature.py
+    tools/threads.py
     trace/__init__.py
     trace/calls.py
     trace/format.py

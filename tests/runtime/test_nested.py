@@ -1,10 +1,13 @@
 """A turn that is started inside another belongs to it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from my_agent.lyman.parts.approval import pause_for_approval
 from my_agent.lyman.parts.cache import cached
 from my_agent.lyman.parts.subagent import as_tool, consult
 from my_agent.lyman.pipeline import relay_worker
+from my_agent.lyman.replay import assert_replays
 from my_agent.lyman.runner import Runner, current_turn
 from my_agent.lyman.testing import Scripted, call
 from my_agent.lyman.tools import current_call, tool
@@ -91,3 +94,25 @@ def test_a_nested_turn_cannot_pause_and_does_not_pass_for_an_answer():
     asking = runner_with("demo", (), lambda c: c.starting_with(consult(pausing, "x")), model)
 
     assert (as_a_tool.outcome, asking.ask("go").outcome) == ("unapproved", "unapproved")
+
+
+def test_a_replay_sends_nothing_even_from_a_thread_that_lost_its_turn(server, tmp_path):
+    inner = Runner(agent_with(server.url))
+
+    def fan_out(conversation):
+        with ThreadPoolExecutor() as pool:
+            return conversation.with_data(drafts=[t.answer for t in pool.map(inner.ask, "ab")])
+
+    agent = agent_with(server.url).splice(lambda c: c.starting_with(relay_worker(fan_out)))
+    Runner(agent.replace(trace=str(tmp_path / "run.jsonl"))).ask("go")
+
+    with pytest.raises(AssertionError, match="no longer replays"):
+        assert_replays(agent, tmp_path / "run.jsonl")
+    assert len(server.requests) == 3
+
+
+def test_an_agent_in_the_list_of_tools_is_drawn():
+    runner = runner_with("demo", [as_tool(agent_with("demo"), name="help")])
+    [tools] = [node for node in runner.circuit.topology() if node["role"] == "tool_execution"]
+    [execute] = [node for node in tools["stages"] if node["role"] == "execute"]
+    assert [(node["name"], node["kind"]) for node in execute["stages"]] == [("help", "loop")]

@@ -20,6 +20,7 @@ from .scope import (
     current_cancellation,
     current_turn,
     inherited_from,
+    new_scope,
     running_cancellation,
     running_turn,
 )
@@ -115,7 +116,7 @@ class Runner:
     ) -> Conversation:
         """Finish the turn that `conversation` has begun. An exception is the outcome `error`."""
         cancellation = Cancellation(cancellation or running_cancellation.get())
-        return self._take_turn(conversation, self._scope(deps), cancellation)
+        return self._take_turn(conversation, new_scope(self.agent, deps), cancellation)
 
     async def ask_async(self, text: str, images: Images = (), *, deps: Any = None) -> Conversation:
         """`ask`, for async code."""
@@ -129,7 +130,7 @@ class Runner:
         """`run`, for async code. Async tools run on your loop, and cancelling stops the turn."""
         from .events import awaited
 
-        return await awaited(partial(self._take_turn, conversation), self._scope(deps))
+        return await awaited(partial(self._take_turn, conversation), new_scope(self.agent, deps))
 
     def stream(
         self, conversation: Conversation | str, *, deps: Any = None
@@ -137,7 +138,9 @@ class Runner:
         """The turn's events as they happen, and last the turn. Leaving the loop cancels it."""
         from .events import streamed
 
-        return streamed(partial(self._take_turn, self._begun(conversation)), self._scope(deps))
+        return streamed(
+            partial(self._take_turn, self._begun(conversation)), new_scope(self.agent, deps)
+        )
 
     def stream_async(
         self, conversation: Conversation | str, *, deps: Any = None
@@ -146,17 +149,13 @@ class Runner:
         from .events import streamed_async
 
         take_turn = partial(self._take_turn, self._begun(conversation))
-        return streamed_async(take_turn, self._scope(deps))
+        return streamed_async(take_turn, new_scope(self.agent, deps))
 
     def _begin(self, text: str, images: Images = ()) -> Conversation:
         return self.agent.new_conversation().with_user_message(text, images)
 
     def _begun(self, conversation: Conversation | str) -> Conversation:
         return self._begin(conversation) if isinstance(conversation, str) else conversation
-
-    def _scope(self, deps: Any) -> Scope:
-        around = running_turn.get()  # a task that a tool left running can outlive its turn
-        return Scope(self.agent, deps, parent=around if around and not around.has_ended else None)
 
     def _take_turn(
         self, conversation: Conversation, scope: Scope, cancellation: Cancellation, *extra: Splice

@@ -94,6 +94,36 @@ def _is_on_a_loop() -> bool:
 running_turn: ContextVar[Scope | None] = ContextVar("running_turn", default=None)
 
 
+class Strays:
+    """A thread that was started without `copy_context()` does not know which turn it serves.
+
+    Where only one turn runs at a time, as in a replay, any such thread must serve that one.
+    """
+
+    are_adopted = False
+    parent: Scope | None = None
+
+    @classmethod
+    @contextmanager
+    def adopted(cls) -> Iterator[None]:
+        cls.are_adopted = True
+        try:
+            yield
+        finally:
+            cls.are_adopted, cls.parent = False, None
+
+
+def new_scope(agent: Any, deps: Any) -> Scope:
+    """The scope of a turn that starts here and now."""
+    around = running_turn.get() or Strays.parent
+    if around and not around.has_ended:  # a task that a tool left running can outlive its turn
+        return Scope(agent, deps, parent=around)
+    scope = Scope(agent, deps)
+    if Strays.are_adopted:
+        Strays.parent = scope
+    return scope
+
+
 def current_turn() -> Scope:
     """Inside a worker, an approver or a tool: the turn that it serves, with its `deps`."""
     return running_turn.get() or Scope()

@@ -9,12 +9,13 @@ from uuid import uuid4
 import click
 
 from ..codec import JSON
+from ..conversation import Conversation
 from ..host import SetupError
 from ..model import Exchange, Model, completion
 from ..pipeline import relay_worker
 from ..roles import EXECUTE, REQUEST, SEND
-from ..runner import Circuit, Runner
-from ..scope import current_turn, inherited
+from ..runner import Agent, Circuit, Runner
+from ..scope import Strays, current_turn, inherited
 from ..tools import Call, toolbox
 from .project import PACKAGE, check_trained, load_agent
 
@@ -49,12 +50,12 @@ def tool_round() -> Iterator[str]:
     # A new question each time, or a cache would answer in place of the stand-in.
     question = f"What time is it? ({uuid4()})"
     model = StandIn(calls_a_tool=True)
-    turn = Runner(agent, model).ask(question)
+    turn = _probe(agent, model, question)
     complete = turn.rounds > 1 and any(message["role"] == "tool" for message in turn.messages)
     if not complete and model.was_offered_tools is False:
         # An agent that offers no tools has only to answer.
         model, complete = StandIn(calls_a_tool=False), True
-        turn = Runner(agent, model).ask(f"Hello. ({uuid4()})")
+        turn = _probe(agent, model, f"Hello. ({uuid4()})")
 
     if complete and turn.outcome in COMPLETE:
         return
@@ -68,6 +69,11 @@ def tool_round() -> Iterator[str]:
         yield f"The turn ended as {turn.outcome}: {turn.error}\nCheck circuit() in agent.py."
     else:
         yield "No tool result went back to the model. Check tool_execution in agent.py's circuit()."
+
+
+def _probe(agent: Agent, model: "StandIn", question: str) -> Conversation:
+    with Strays.adopted():
+        return Runner(agent, model).ask(question)
 
 
 class StandIn:

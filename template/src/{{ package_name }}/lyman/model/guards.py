@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
 from typing import TypeVar
 
 from ..codec import JSON, decode
@@ -18,6 +20,8 @@ from .wire.text_calls import TextCalls, find_calls
 from .wire.thinking import split_parts
 
 Stages = TypeVar("Stages", bound=Spliceable)
+
+LOOK_BACK = 12  # rounds in which to look for a call that is being repeated
 
 _OUTSIDE = ("user", "tool")
 _AGAIN = (
@@ -111,10 +115,7 @@ def is_looping(exchange: Exchange) -> bool:
     last = conversation.messages[-1]
     if last["role"] != "tool" and not _asks_again(last):
         return False
-    results = [m["content"] for m in conversation.messages if m["role"] == "tool"]
-    if not results or results.count(results[-1]) < 2:  # which is much quicker to tell
-        return False
-    rounds = _rounds_backwards(conversation)
+    rounds = islice(_rounds_backwards(conversation), LOOK_BACK + 1)
     unmatched = next(rounds, {})
     for earlier in rounds:
         for call in unmatched.keys() & earlier.keys():
@@ -133,11 +134,12 @@ def _rounds_backwards(conversation: Conversation) -> Iterator[dict[tuple[str, st
         if message["role"] == "tool":
             results[message["tool_call_id"]] = message["content"]
         elif calls := message.get("tool_calls"):
-            yield {_identity(call["function"]): results.get(call["id"], "") for call in calls}
+            yield {_identity(**call["function"]): results.get(call["id"], "") for call in calls}
 
 
-def _identity(function: JSON) -> tuple[str, str]:
+@lru_cache(1024)  # each round looks at the earlier calls again
+def _identity(name: str, arguments: str) -> tuple[str, str]:
     """The same for two calls that differ only in spacing or in the order of their keys."""
     with suppress(ValueError):
-        return function["name"], json.dumps(decode(function["arguments"]), sort_keys=True)
-    return function["name"], function["arguments"]
+        return name, json.dumps(decode(arguments), sort_keys=True)
+    return name, arguments

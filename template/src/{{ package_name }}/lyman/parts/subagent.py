@@ -30,6 +30,7 @@ class AgentTool(Tool):
         # Its own rounds and timeouts bound it, and on a local model they take many minutes.
         options.setdefault("timeout", None)
         super().__init__(self.delegate, **options)
+        self.shows = (self.runner.circuit.as_gang(self.description, name=self.name),)
 
     def delegate(self, task: Annotated[str, "What to do, with all the facts needed."]) -> str:
         """Hand a task to an assistant that cannot see this conversation."""

@@ -11,6 +11,7 @@ from ..codec import JSON
 from ..conversation import Conversation
 from ..host import SetupError
 from ..runner import Agent, Runner
+from ..scope import Strays
 from ..trace.format import OVERRIDES
 from ..trace.reader import Trace, Turn
 from ..trace.recording import noting
@@ -60,7 +61,7 @@ def replay(
         playback = player.playback = Playback(trace, turn, tally)
         player.forks = turn.notes.get("forks", ())
         then = {n: value for n, value in variables_of(trace, turn).items() if n not in set_today}
-        with environment(then | {"LYMAN_TRACE": ""}):
+        with environment(then | {"LYMAN_TRACE": ""}), Strays.adopted():
             if (name := turn.start["agent"]) not in runners:
                 runners[name] = Runner(agent.from_env().replace(trace=""), player)
             try:

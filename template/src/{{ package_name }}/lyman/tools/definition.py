@@ -13,7 +13,7 @@ from ..codec.shapes import Shape
 from ..conversation import UNREADABLE
 from ..host import SetupError
 from ..pipeline import Immutable
-from ..pipeline.stages import name_of
+from ..pipeline.stages import Row, name_of
 from ..text import clip
 from .signature import documentation_of, parameters_in, parameters_of
 
@@ -38,6 +38,8 @@ class ToolOptions(TypedDict, total=False):
 
 class Tool(Immutable):
     """A function with what the model needs to know about it."""
+
+    shows: Row = ()  # the stages that it runs, if it is an agent, for the diagram
 
     def __init__(self, fn: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:
         self.fn = fn

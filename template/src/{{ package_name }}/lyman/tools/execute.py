@@ -2,9 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextvars import copy_context
+from functools import partial
 from inspect import isawaitable
-from threading import Thread
 from time import monotonic
 
 from ..codec import JSON
@@ -17,6 +16,7 @@ from ..scope import (
     current_turn,
     running_cancellation,
 )
+from . import threads
 from .call import Call, approve, running_call
 from .definition import ToolError
 from .gate import Ticket, running_ticket
@@ -73,12 +73,8 @@ class _Job:
         self._ticket = ticket
         _note(self.call, "Error: it was started, and may have taken effect.", "failed")
         self._started = monotonic()
-        # A daemon, so that a second Ctrl-C can end the program while a tool hangs.
-        thread = Thread(
-            target=copy_context().run, args=[self._work, ticket, arguments], daemon=True
-        )
         try:
-            thread.start()
+            threads.start(partial(self._work, ticket, arguments))
         except RuntimeError:  # the system has no more threads to give
             ticket.leave()
             raise

@@ -41,10 +41,12 @@ def tool_execution(tools: Iterable[Tool]) -> Gang[Conversation, Conversation]:
 
     splitting = splitter_worker(split, role=SPLIT)
     splitting.offers = named.keys
+    executing = group_worker(execute, role=EXECUTE)
+    executing.shows = tuple(stage for tool in named.values() for stage in tool.shows)
     return Gang(
         splitting
         | relay_worker(approve, role=APPROVE)
-        | group_worker(execute, role=EXECUTE)
+        | executing
         | gather_worker(gather, role=GATHER),
         name="tool_execution",
         role=TOOL_CALLS,

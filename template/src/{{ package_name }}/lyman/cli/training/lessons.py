@@ -101,7 +101,7 @@ def _from_trace(trace: Trace, passed: bool, dropped: Dropped) -> Iterator[Lesson
             dropped.add("it did not pass an eval", place)
         elif _was_corrected(trace, turn):
             dropped.add("the model had to correct itself, and its mistake would be learned", place)
-        elif not (rounds := _rounds(trace, turn)):
+        elif not (rounds := trace.rounds(turn)):
             dropped.add("no model was asked", place)
         else:
             ended = _ended(trace, turn)
@@ -124,10 +124,3 @@ def _was_corrected(trace: Trace, turn: Turn) -> bool:
         if is_refused and call.get("status") not in ("denied", "waiting"):
             return True
     return bool(sent_back(_ended(trace, turn)))
-
-
-def _rounds(trace: Trace, turn: Turn) -> list[Round]:
-    """The last request of each round: any before it failed, or was for a summary."""
-    requests = [step for step in turn.steps_of("request") if not step.get("purpose")]
-    answered = {step["round"]: step for step in requests if step.get("reply")}
-    return [(trace.body(s), trace.values[s["reply"]["message"]]) for s in answered.values()]

@@ -13,7 +13,7 @@ from ...parts.trained import TAG, read_training, record_of
 from ...pipeline import relay_worker
 from ...roles import APPROVE, RETRY, SEND, SPLIT
 from ...runner import Agent, Circuit, Runner, current_turn
-from ...scope import inherited
+from ...scope import Strays, inherited
 from ...tools import Call, ToolError
 from .lessons import Round
 
@@ -71,7 +71,8 @@ class Rehearsal:
         self._requests = []
         outside = attempt.set(Attempt())  # as under eval, `examples` hides a case's own row
         try:
-            return self._runner.run(begun)
+            with Strays.adopted():
+                return self._runner.run(begun)
         finally:
             attempt.reset(outside)
 
