@@ -225,12 +225,14 @@ def test_the_folder_watcher_in_the_docs_answers_every_file(project, server):
     (inbox := project.root / "inbox").mkdir()
     for n in range(20):
         (inbox / f"{n}.txt").write_text(f"ticket\n{n}")
+    (inbox / "latin.txt").write_bytes(b"caf\xe9")
     server.default = echo
     with Process(project, "my_agent.watcher", LYMAN_QUEUE=1) as watcher:
         wait_until(lambda: not list(inbox.glob("*.txt")))
         watcher.process.terminate()
         assert watcher.process.wait(60) == 0
     assert all((inbox / f"{n}.answer").read_text() == f"re: ticket\n{n}\n" for n in range(20))
+    assert "not UTF-8" in (inbox / "latin.answer").read_text()
 
 
 @pytest.mark.live
