@@ -121,6 +121,7 @@ def test_update_deletes_only_unedited_leftovers_and_fails_until_a_moved_edit_is_
 
 
 def test_what_was_added_on_a_branch_gets_the_upgrade_that_it_missed(site):
+    site.ok("add", "otel")
     (site.package / "lyman/sample/pristine.py").unlink()
     site.commit()
     git(site.root, "checkout", "-qb", "feature")
@@ -134,7 +135,8 @@ def test_what_was_added_on_a_branch_gets_the_upgrade_that_it_missed(site):
 
     assert site.states()["shells/tcp"] == ("managed", "outdated")
     assert "tcp.py has missed an upgrade" in site.refused("doctor", code=1)
-    assert "daemon was added at v1.0.0" in site.update("v3.0.0")
+    said = site.update("v3.0.0")
+    assert "daemon was added at v1.0.0" in said and "otel" not in said
     site.commit()
     site.ok("update")
 
@@ -143,7 +145,6 @@ def test_what_was_added_on_a_branch_gets_the_upgrade_that_it_missed(site):
     assert site.read("lyman/shells/tcp.py").endswith("# from v2\n")
     serving = site.read("lyman/shells/serving.py")
     assert serving.startswith("# mine\n") and serving.endswith("# from v2\n")
-    assert not site.answers()["ledger"]["added"]
 
 
 def test_commands_that_start_together_plant_their_extra_once_and_need_no_git(site):

@@ -72,7 +72,8 @@ def test_a_circuit_with_agents_inside_still_fails_when_it_lacks_a_stage(site):
 
 
 def test_a_circuit_that_answers_from_examples_passes_with_no_request(project, server):
-    (project.root / "cases.csv").write_text("input,equals\n" + "What time is it?,late\n" * 9)
+    rows = "".join(f"What time is it in {n}?,late\nAny apples {n}?,none\n" for n in range(9))
+    (project.root / "cases.csv").write_text("input,equals\n" + rows)
     project.append("agent.py", "from .lyman.parts.examples import examples")
     project.append("agent.py", "AGENT = AGENT.splice(examples('cases.csv', vote=0.5))")
 

@@ -198,7 +198,7 @@ def test_plain_copier_migrates_it_and_a_moved_edit_is_never_passed_over(released
     assert [*ledger["retired"]] == ["src/my_agent/lyman/model/transport.py"]
     for role in ("owned", "ejected"):
         for path, fork in first[role].items():
-            assert dict(ledger[role][path], upstream=None) == dict(fork, upstream=None)
+            assert ledger[role][path] == {key: fork[key] for key in ("version", "checksum")}
 
 
 def test_every_released_file_that_has_gone_has_its_new_place_on_record():

@@ -47,12 +47,13 @@ class Ledger:
         commit = answers.get("_commit")
         self.version = None if commit is None else str(commit)
 
-        book = answers.pop("ledger")
-        self.first_answers: Table = book["answers"]
-        self.planted: set[str] = set(book["planted"])
-        # The version at which `lyman add` wrote each piece or file, until the next upgrade.
-        self.added: dict[str, str | None] = dict(book["added"])
-        self.forks = {role: dict(book[role]) for role in ("owned", "ejected", "retired")}
+        self.book: Table = answers.pop("ledger")
+        self.first_answers: Table = self.book["answers"]
+        self.planted: set[str] = set(self.book["planted"])
+        # The version at which `lyman add` wrote a piece or a file, and those since upgraded from it.
+        self.added: dict[str, str | None] = self.book["added"]
+        self.upgraded: dict[str, str | None] = self.book["upgraded"]
+        self.forks: Table = {role: self.book[role] for role in ("owned", "ejected", "retired")}
 
         self.manifest = manifest
         self.files: dict[str, Table] = manifest["files"]
@@ -98,7 +99,11 @@ class Ledger:
 
     def behind(self) -> dict[str, str | None]:
         """What was added on one git branch while another had an upgrade, and at which version."""
-        return {name: version for name, version in self.added.items() if version != self.version}
+        return {
+            name: version
+            for name, version in self.added.items()
+            if version not in (self.version, self.upgraded.get(name))
+        }
 
     def new_places(self, path: str) -> list[str]:
         """Where upstream has put the code of a file that it no longer has."""
@@ -119,7 +124,8 @@ class Ledger:
     def _artifact(self, path: str, role: str) -> Artifact:
         piece = self.piece_of(path)
         if role == "managed":
-            version = self.added.get(path) or self.added.get(piece or "") or self.version
+            behind = self.behind()
+            version = behind.get(path) or behind.get(piece or "") or self.version
             fork = self.files[path] | {"version": version}
         else:
             fork = self.forks[role][path]
@@ -141,16 +147,14 @@ class Ledger:
 
     def record(self, path: str, role: str, checksum: str) -> None:
         """Gives a file its role, as of the project's version."""
-        for forks in self.forks.values():
-            forks.pop(path, None)
+        for records in (*self.forks.values(), self.book["announced"]):
+            records.pop(path, None)
         if role != "managed":
-            fork = {"version": self.version, "checksum": checksum, "upstream": checksum}
-            self.forks[role][path] = fork
+            self.forks[role][path] = {"version": self.version, "checksum": checksum}
 
     def save(self) -> None:
         """Writes the file exactly as the template does, so that git shows no other change."""
-        book: Table = {"format": FORMAT, "version": self.version, "answers": self.first_answers}
-        book |= {"planted": sorted(self.planted), "added": self.added, **self.forks}
+        book = self.book | {"planted": sorted(self.planted), **self.forks}
         lines = ["ledger:"]
         for key, value in book.items():
             if key in ("owned", "ejected") and value:

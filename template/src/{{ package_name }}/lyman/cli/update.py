@@ -87,7 +87,7 @@ def _catch_up(ledger: Ledger, name: str, version: str | None, upstream: Upstream
             ledger.forks["retired"][path] = digests | {"version": version}
         elif path.startswith(MANAGED):
             _merge(ledger.root, path, old / path, new / path)
-    ledger.added.pop(name, None)
+    ledger.upgraded[name] = version
     click.echo(f"Upgraded {name} from {version}, as it had missed an update on another branch.")
 
 
