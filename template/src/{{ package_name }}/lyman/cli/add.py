@@ -128,9 +128,8 @@ def _record(ledger: Ledger, extras: list[str], written: list[str]) -> None:
     restored = [path for path in written if ledger.role_of(path) == "managed"]
     new_pieces = ledger.brought_by(*extras) - ledger.planted
     ledger.planted |= new_pieces
-    for extra in extras:
-        if extra not in (ledger.answers["archetype"], *ledger.answers["extras"]):
-            ledger.answers["extras"].append(extra)
+    ticked = set(extras) - {ledger.answers["archetype"]}
+    ledger.answers["extras"] = sorted(ticked.union(ledger.answers["extras"]))
     ledger.added |= dict.fromkeys(new_pieces, ledger.version)
     ledger.save()
     # Restoring what was never committed as gone leaves nothing for git to merge.

@@ -50,7 +50,7 @@ class Ledger:
         self.book: Table = answers.pop("ledger")
         self.first_answers: Table = self.book["answers"]
         self.planted: set[str] = set(self.book["planted"])
-        # The version at which `lyman add` wrote a piece or a file, and those since upgraded from it.
+        # The version at which `lyman add` wrote a piece or a file, and those upgraded from it.
         self.added: dict[str, str | None] = self.book["added"]
         self.upgraded: dict[str, str | None] = self.book["upgraded"]
         self.forks: Table = {role: self.book[role] for role in ("owned", "ejected", "retired")}
@@ -147,8 +147,9 @@ class Ledger:
 
     def record(self, path: str, role: str, checksum: str) -> None:
         """Gives a file its role, as of the project's version."""
-        for records in (*self.forks.values(), self.book["announced"]):
-            records.pop(path, None)
+        self.book["announced"].pop(path, None)
+        for other in self.forks.keys() - {role}:
+            self.forks[other].pop(path, None)
         if role != "managed":
             self.forks[role][path] = {"version": self.version, "checksum": checksum}
 
@@ -159,7 +160,7 @@ class Ledger:
         for key, value in book.items():
             if key in ("owned", "ejected") and value:
                 lines.append(f"  {key}:")
-                lines += [f"    {p}: {_on_one_line(f)}" for p, f in sorted(self.forks[key].items())]
+                lines += [f"    {p}: {_on_one_line(f)}" for p, f in self.forks[key].items()]
             else:
                 lines.append(f"  {key}: {_on_one_line(value)}")
         text = HEADER + yaml.safe_dump(self.answers, allow_unicode=True) + "\n".join(lines) + "\n"
