@@ -31,7 +31,7 @@ extras:
     needs: [openpyxl]
   webhook:
     about: a server that answers events over HTTP
-    paths: [webhook.py, lyman/shells/webhook.py, lyman/shells/webhook]
+    paths: [webhook.py, lyman/shells/webhook]
     uses: [server_network]
     needs: [starlette, uvicorn]
   celery:
@@ -52,7 +52,7 @@ extras:
     paths: [lyman/parts/otel.py]
     needs: [opentelemetry-exporter-otlp-proto-http, opentelemetry-sdk]
   lab:
-    about: lyman eval, view and doctor --live
+    about: lyman eval, view and doctor --live, and the web pages
     paths:
       - lyman/cli/eval/__init__.py
       - lyman/cli/eval
@@ -70,7 +70,6 @@ extras:
       - lyman/parts/trained.py
       - lyman/parts/confidence.py
       - lyman/cli/tune
-      - lyman/cli/tune.py
       - lyman/cli/export.py
       - lyman/cli/train.py
       - lyman/cli/training

@@ -74,7 +74,7 @@ def _replace_reformatted(before: Ledger, paths: list[str], upstream: Upstream) -
 
 
 def _catch_up(ledger: Ledger, name: str, version: str | None, upstream: Upstream) -> None:
-    """Upgrades a piece or a file from `version`. Copier took its being old for an edit."""
+    """Upgrades a piece or a file from `version`. Copier has left it as it was."""
     piece = name if name in ledger.pieces else ledger.piece_of(name)
     extras = [ledger.extra_with(piece)] if piece else []
     old, new = upstream.at(version, *extras), upstream.at(ledger.version, *extras)
@@ -93,8 +93,6 @@ def _catch_up(ledger: Ledger, name: str, version: str | None, upstream: Upstream
 
 def _merge(root: Path, path: str, old: Path, new: Path) -> None:
     yours = root / path
-    _forget_merge(root, path)
-    git(root, "checkout", "--", path)
     if not old.exists() or (yours.exists() and fingerprint(yours) == fingerprint(old)):
         yours.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(new, yours)
