@@ -53,7 +53,7 @@ function difference(got, wanted) {
   return [el("pre", withMarks(left, extra, "mark.extra")), el(".wanted", el(".muted", "expected"), el(".text", withMarks(right, missing, "mark.missing")))];
 }
 
-const entry = (name, ...content) => [el("dt", name), el("dd", content)];
+const entry = (name, ...content) => el("div", el("dt", name), el("dd", content));
 
 function listed(record) {
   const text = (value) => el(".text", asText(value));
