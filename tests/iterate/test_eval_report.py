@@ -14,6 +14,7 @@ from my_agent.lyman.cli.eval.variants import Variant, fields_of_all
 from my_agent.lyman.codec import decode, encode
 from my_agent.lyman.model import Model
 from my_agent.lyman.parts.approval import approval, pause_for_approval
+from my_agent.lyman.parts.examples import examples
 from my_agent.lyman.parts.fallback import fallback
 from my_agent.lyman.parts.structured import structured_output
 from my_agent.lyman.parts.subagent import as_tool, hand_off
@@ -129,6 +130,13 @@ def test_models_that_the_server_spells_its_own_way_are_compared(server, evaluate
         ("a:latest", 2, 0),
         ("b:latest", 2, 0),
     ]
+
+
+def test_the_neighbours_vote_is_not_taken_for_the_servers_model(server, evaluate, tmp_path):
+    (labelled := tmp_path / "labelled.csv").write_text("input,label\n0 a,yes\n0 b,yes\nc,no\nd,no")
+    agent = agent_with(server.url).splice(examples(labelled, vote=0))
+    report = evaluate(yes_rows(1), *on(agent, "a", "b"))
+    assert [(each["model"], each["passed"]) for each in report["variants"]] == [("a", 1), ("b", 1)]
 
 
 @pytest.fixture

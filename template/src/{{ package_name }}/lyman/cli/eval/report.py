@@ -73,10 +73,14 @@ def sum_up(variant: Variant, cases: Sequence[Case], run: Run) -> JSON:
         "per_item": _mean_cost(judged) if judged else None,
         "prompt_tokens": sum(trial.usage.prompt_tokens for trial in trials),
         "completion_tokens": sum(trial.usage.completion_tokens for trial in trials),
-        "other_model": sum(bool(t.fallback) or t.model not in (None, model) for t in trials),
+        "other_model": sum(_is_on_another(model, trial) for trial in trials),
         "cached": sum(trial.cached for trial in trials),
         "stand_ins": dict(Counter(name for trial in trials for name in trial.stand_ins)),
     }
+
+
+def _is_on_another(model: str, trial: Trial) -> bool:
+    return bool(trial.fallback or (trial.model_asked and trial.model != model))
 
 
 def _mean_cost(trials: list[Trial]) -> JSON:

@@ -1,4 +1,4 @@
-"""What eval splices into the user's circuit: stand-ins for tools that write, and two witnesses."""
+"""What eval splices into the user's circuit: stand-ins for tools that write, and witnesses."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ...model import Exchange, Send
 from ...parts.layers import layer
 from ...pipeline import relay_worker, side_worker
-from ...roles import EXECUTE, RETRY
+from ...roles import EXECUTE, RETRY, SEND
 from ...scope import Circuit, inherited
 from ...tools import Call, ToolError
 
@@ -20,6 +20,7 @@ class Notes:
     run_tools: bool = False
     stood_in: list[str] = field(default_factory=list)  # a tool's name, for each such call
     refused: list[str] = field(default_factory=list)  # calls whose tool ran and raised ToolError
+    served: set[str] = field(default_factory=set)  # the models that a server said replied
     given_up_on: set[Address] = field(default_factory=set)
     fallback: str | None = None  # the model that replied in place of another
 
@@ -54,6 +55,8 @@ def stand_in(call: Call) -> Call:
 def witnesses(circuit: Circuit) -> Circuit:
     if circuit.has(EXECUTE):
         circuit = circuit.after(EXECUTE, side_worker(note_refusal))
+    if circuit.has(SEND):
+        circuit = circuit.wrap(SEND, note_model)
     return circuit.splice(layer(note_fallback, order=1)) if circuit.has(RETRY) else circuit
 
 
@@ -61,6 +64,14 @@ def note_refusal(call: Call) -> None:
     """A tool that says "no such order" has run, unlike one that crashed or was never started."""
     if call.status == "failed" and call.started is not None and not call.traceback:
         notes.get().refused.append(call.id)
+
+
+def note_model(exchange: Exchange, send: Send) -> Exchange:
+    """A reply that does not come this way, such as the neighbours' vote, is no server's."""
+    sent = send(exchange)
+    if sent.reply:
+        notes.get().served.add(sent.reply.model or sent.model.name)
+    return sent
 
 
 def note_fallback(exchange: Exchange, send: Send) -> Exchange:

@@ -44,7 +44,7 @@ class Trial(NamedTuple):
     usage: Usage = Usage()
     cached: int = 0  # replies
     model: str | None = None  # that replied last, by the server's own account
-    model_asked: str | None = None
+    model_asked: str | None = None  # None if no server gave that reply
     fallback: str | None = None
 
 
@@ -71,7 +71,7 @@ class Bench(NamedTuple):
 
     def _runner(self, variant: Variant) -> Runner:
         caching: list[Splice] = [partial(_with_cache, self.cache)] if self.cache else []
-        return Runner(variant.agent, stand_ins, witnesses, *caching)
+        return Runner(variant.agent, stand_ins, *caching, witnesses)
 
     def _run_variant(
         self, variant: Variant, runner: Runner, cases: Sequence[Case], served: "_Served"
@@ -120,8 +120,8 @@ class _Served:
         if other == asked.name:
             return ""
         return (
-            f"Asked for {asked.name!r}, the server answered as {trial.model!r}, which is the same "
-            f"model as {other!r}. Check the name, or use a server that holds both."
+            f"Asked for {asked.name!r}, the server answered as {trial.model!r}, so it cannot "
+            f"be compared with {other!r}. Check the name, or use a server that holds both."
         )
 
 
@@ -161,7 +161,7 @@ def _trial(
         usage=turn.usage,
         cached=current.hits,
         model=turn.model,
-        model_asked=turn.model_asked,
+        model_asked=turn.model_asked if turn.model in seen.served else None,
         fallback=seen.fallback,
     )
 

@@ -128,7 +128,8 @@ function comparisonsCard() {
 // What `lyman tune` adds.
 function adviceCard() {
   if (!DATA.chosen) return null;
-  const blocks = [DATA, DATA.threshold].map(({ advice, lines }) => [el("p", advice), lines && el("pre", lines)]);
+  const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? el("code", part) : part));
+  const blocks = [DATA, DATA.threshold].map(({ advice, lines }) => [el("p", withCode(advice)), lines && el("pre", lines)]);
   return el("section.card.advice", el("h2", `Chosen: ${DATA.chosen}`), blocks);
 }
 

@@ -129,9 +129,7 @@ class Tuning(NamedTuple):
         chosen = AS_IT_IS if best.options is None else best
         at_least = threshold_for(wanted, search.widened(winner).figures)
         cautious = best._replace(at_least=at_least) if at_least else chosen
-        with_model = next(
-            each.setting for each in [winner, *ranking] if _shows_examples(each.setting)
-        )
+        with_model = next(each.setting for each in ranking if _always_shows_examples(each.setting))
 
         say(f"Reporting on {len(self.parts.reported)} other cases.")
         report = self._held_out([with_model, chosen, cautious], votes)
@@ -162,5 +160,5 @@ class Tuning(NamedTuple):
         return build_report(cases, variants, self.bench.run(variants, cases))
 
 
-def _shows_examples(setting: Setting) -> bool:
-    return setting.options not in (None, VOTE.options)
+def _always_shows_examples(setting: Setting) -> bool:
+    return setting.options is not None and "vote" not in setting.options

@@ -1,7 +1,6 @@
 """What `lyman tune` adds to eval's report, and how it prints."""
 
 from collections.abc import Iterator
-from textwrap import fill
 
 from ...codec import JSON
 from ...text import printable
@@ -9,7 +8,6 @@ from ..eval.statistics import wilson_interval
 from ..eval.terminal import compared, field_table, rate_cells, summary, table, tokens_cell
 
 _HEADINGS = ["accuracy", "95% interval", "passed", "seconds an item", "tokens an item"]
-_WIDTH = 100
 
 
 def advice_on(chosen: JSON, lines: str, check: str) -> str:
@@ -54,7 +52,8 @@ def tune_lines(report: JSON) -> Iterator[str]:
     yield from table([["tried, to choose", *_HEADINGS], *map(_row, report["tried"])])
     yield ""
     yield from table([["on held-out cases", *_HEADINGS], *map(_row, shown)])
-    yield from field_table(shown)
+    if len(shown[0]["fields"]) > 1:
+        yield from field_table(shown)
     for variant in shown:
         if variant["errors"] or variant["stand_ins"] or variant["name"] == report["chosen"]:
             yield ""
@@ -65,9 +64,7 @@ def tune_lines(report: JSON) -> Iterator[str]:
             yield from compared(comparison, variants)
     yield f"\nChosen: {report['chosen']}"
     for part in (report, threshold):
-        yield fill(
-            printable(part["advice"]), _WIDTH, break_long_words=False, break_on_hyphens=False
-        )
+        yield printable(part["advice"])
         yield f"\n{printable(part['lines'])}\n" if part["lines"] else ""
 
 
