@@ -128,9 +128,10 @@ def test_no_reported_case_nor_a_copy_is_seen_while_it_chooses(project, server):
     write(project.root / "labelled.csv", rows)
     server.default = needs_examples(*rows)
     report = json.loads(project.lyman("tune", "labelled.csv", "--json").stdout)
-    # The agent as it is asks for no log-probabilities, and so marks the start of the report.
+    # The report begins with one turn that indexes the file, and then the agent as it is, which
+    # alone asks for no log-probabilities.
     end = next(at for at, body in enumerate(server.requests) if "logprobs" not in body)
-    seen = json.dumps(server.requests[:end]).lower()
+    seen = json.dumps(server.requests[: end - 1]).lower()
     reported = [case["input"].lower().rstrip("!") for case in report["cases"]]
     assert (len(reported), end > 20) == (9, True)
     assert not [text for text in reported if re.search(rf"{text}\b", seen)]
