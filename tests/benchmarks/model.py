@@ -31,8 +31,10 @@ def tool_call(name, **arguments):
 
 def message_for(script, request):
     calls = int(script.get("calls", 1))
-    if request.count(MARK) < script.get("rounds", 0) * calls:
-        arguments = {"size": int(script.get("size", 8)), "sleep": script.get("sleep", 0)}
+    if (made := request.count(MARK)) < script.get("rounds", 0) * calls:
+        # No two rounds in a row of sixteen ask the same, or it would be a loop to be stopped.
+        size = int(script.get("size", 8)) + made // calls % 16
+        arguments = {"size": size, "sleep": script.get("sleep", 0)}
         if "padding" in script:
             arguments["padding"] = "x" * int(script["padding"])
         return {"content": "", "tool_calls": [tool_call("work", **arguments) for _ in range(calls)]}
@@ -101,7 +103,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    ThreadingHTTPServer.request_queue_size = 256
+    ThreadingHTTPServer.request_queue_size = 2048
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     print(server.server_port, flush=True)
     server.serve_forever()

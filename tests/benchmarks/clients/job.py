@@ -5,8 +5,10 @@ import sys
 import time
 
 URL, MODEL = os.environ["LYMAN_BASE_URL"], os.environ["LYMAN_MODEL"]
-TASKS, AT_ONCE, STREAM = int(sys.argv[1]), 32, "--stream" in sys.argv
+TASKS, STREAM = int(sys.argv[1]), "--stream" in sys.argv
+AT_ONCE = TASKS if "--all-at-once" in sys.argv else 32
 PROMPT, MAX_ROUNDS = "You are a helpful assistant.", 1000
+PATIENCE = 300  # seconds; with a thousand turns at once, a busy loop misses the usual 5 to connect
 
 
 def work(size: int, sleep: float) -> str:

@@ -3,7 +3,9 @@ from agents import Agent, OpenAIChatCompletionsModel, Runner, function_tool, set
 from openai import AsyncOpenAI
 
 set_tracing_disabled(True)
-model = OpenAIChatCompletionsModel(job.MODEL, AsyncOpenAI(base_url=job.URL, api_key="none"))
+model = OpenAIChatCompletionsModel(
+    job.MODEL, AsyncOpenAI(base_url=job.URL, api_key="none", timeout=job.PATIENCE)
+)
 agent = Agent(name="agent", instructions=job.PROMPT, model=model, tools=[function_tool(job.work)])
 
 

@@ -1,9 +1,11 @@
 import job
+from openai import AsyncOpenAI
 from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-model = OpenAIChatModel(job.MODEL, provider=OpenAIProvider(base_url=job.URL, api_key="none"))
+client = AsyncOpenAI(base_url=job.URL, api_key="none", timeout=job.PATIENCE)
+model = OpenAIChatModel(job.MODEL, provider=OpenAIProvider(openai_client=client))
 agent = Agent(model, instructions=job.PROMPT, tools=[job.work])
 
 
