@@ -121,6 +121,7 @@ _exclude:
     host/__init__.py
     host/database.py
     host/images.py
+    host/private.py
     host/secrets.py
     host/state.py
     model/__init__.py

@@ -9,6 +9,7 @@ from threading import RLock
 from zlib import crc32
 
 from . import SetupError
+from .private import make_private, open_private
 
 
 class Database:
@@ -23,14 +24,14 @@ class Database:
         with self._explained():
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+                os.close(open_private(path, os.O_CREAT | os.O_WRONLY))
             self._connection = sqlite3.connect(
                 path.absolute(), timeout=60, isolation_level=None, check_same_thread=False
             )
         if not (found := self._stamp()):
             with self.transaction() as connection:
                 if not (found := self._stamp()):  # another process may have been quicker
-                    path.chmod(0o600)
+                    make_private(path)
                     connection.execute(f"PRAGMA application_id = {stamp[0]}")
                     connection.execute(f"PRAGMA user_version = {version}")
                     for statement in schema:

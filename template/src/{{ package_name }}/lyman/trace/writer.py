@@ -14,6 +14,7 @@ from threading import Lock
 
 from ..codec import JSON, decode, encode
 from ..host import SetupError
+from ..host.private import make_private, open_private
 from ..host.secrets import encode_hidden
 from ..model import same_start
 from .format import FORMAT, MAX_HEADER, VERSION, version_in
@@ -49,7 +50,7 @@ class TraceFile:
         try:
             with self._locked() as file:
                 if os.fstat(file.fileno()).st_mode & 0o077:
-                    self.path.chmod(0o600)
+                    make_private(self.path)
         except OSError as error:
             problem = f"Cannot write the trace {self.path}: {error.strerror}"
             raise SetupError(f"{problem}. Set LYMAN_TRACE to another file.") from None
@@ -123,7 +124,7 @@ class TraceFile:
         turnstile = self._turnstiles.setdefault(os.getpid(), Lock())
         # Opened anew each time, so that the lock also holds between forked workers, and so that
         # a trace can be deleted or moved away while the agent runs.
-        with turnstile, FileIO(self.path, "a+", opener=_open_private) as file:
+        with turnstile, FileIO(self.path, "a+", opener=open_private) as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 raise OSError(0, "it is not a regular file")
             lock_descriptor(file.fileno(), poll_interval=0.002)
@@ -151,10 +152,6 @@ class TraceFile:
         _end_last_line(file)
         self._descriptor: int = file.fileno()
         self._lines: list[bytes] = []
-
-
-def _open_private(name: str, flags: int) -> int:
-    return os.open(name, flags, 0o600)
 
 
 def _new_header() -> bytes:

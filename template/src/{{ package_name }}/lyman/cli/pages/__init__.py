@@ -1,6 +1,5 @@
 """Self-contained web pages: one file that holds its style, its scripts and its data."""
 
-import os
 from base64 import b64encode
 from hashlib import sha256
 from html import escape
@@ -9,6 +8,7 @@ from string import Template
 
 from ...codec import to_text
 from ...host import SetupError
+from ...host.private import open_private
 from ...text import well_formed
 
 ASSETS = Path(__file__).parent
@@ -45,7 +45,7 @@ def save(path: Path, text: str, suffixes: tuple[str, ...]) -> None:
         if path.suffix.lower() not in suffixes and path.is_file() and path.stat().st_size:
             raise SetupError(f"{path} exists, and was left as it is. Choose another name.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(path, "wb", opener=open_private) as file:
             file.write(text.encode())
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None

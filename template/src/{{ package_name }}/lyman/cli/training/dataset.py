@@ -1,6 +1,5 @@
 """Turns lessons into rows of chat-format JSON Lines: none twice, and a held-out part apart."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from itertools import zip_longest
@@ -11,6 +10,7 @@ import click
 
 from ...codec import JSON, encode
 from ...host import SetupError
+from ...host.private import open_private
 from ...host.secrets import encode_hidden
 from ...runner import Agent
 from ...text import say
@@ -94,7 +94,7 @@ def write_rows(path: Path, rows: Iterable[JSON]) -> None:
     """Only the user can read the file, as it holds what people wrote."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(path, "wb", opener=open_private) as file:
             file.writelines(encode_hidden(row) + b"\n" for row in rows)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from ...bulk.index import Index
 from ...codec import JSON, decode
 from ...host import SetupError
+from ...host.private import open_private
 from ...host.secrets import hidden
 from .formats import (
     FORMAT,
@@ -29,8 +30,6 @@ from .formats import (
     with_id,
 )
 from .items import Item
-
-PRIVATE = 0o600
 
 
 def outdated_path(path: Path) -> Path:
@@ -200,9 +199,7 @@ def _beside(path: Path, purpose: str) -> Path:
 
 
 def _open(path: Path) -> BinaryIO:
-    if not path.exists():
-        path.touch(PRIVATE)
-    return path.open("a+b")
+    return open(path, "a+b", opener=open_private)
 
 
 @contextmanager
