@@ -221,6 +221,7 @@ _exclude:
     shells/tcp.py
     shells/webhook/__init__.py
     shells/webhook/openai.py
+    shells/webhook/pacing.py
     shells/webhook/requests.py
     testing.py
     text.py

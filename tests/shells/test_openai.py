@@ -88,10 +88,10 @@ def test_progress_arrives_while_the_model_writes_and_usage_comes_last(start, ser
     server.play(Raw(slowly(), type="text/event-stream"))
     chunks = create(client, stream=True, stream_options={"include_usage": True})
     first = next(chunks).choices[0].delta
-    assert (first.role, first.reasoning_content, first.content) == ("assistant", "Half", None)
+    assert (first.role, first.content) == ("assistant", "Half")
     seen.set()
     *_, answer, end, usage = chunks
-    assert answer.choices[0].delta.content == "Half and half."
+    assert answer.choices[0].delta.content == " and half."
     assert end.choices[0].finish_reason == "stop"
     assert usage.choices == [] and usage.usage is not None
 
@@ -182,3 +182,21 @@ def test_a_real_model_answers_blocking_and_streamed(start, live):
     streamed = [chunk.choices[0].delta.content for chunk in create(client, question, stream=True)]
     assert blocking and "".join(filter(None, streamed))
     assert hook.log.count("current_time returned") == 2
+
+
+def test_streamed_text_that_proves_to_be_thinking_never_passes_as_the_answer(start, server):
+    seen = Event()
+
+    def thinking_first():
+        yield event({"content": "Let me see."})
+        seen.wait(60)
+        yield from stream({"content": "</think>\n\nNoon."}).body
+
+    _, client = start()
+    server.play(*(Raw(thinking_first(), type="text/event-stream") for _ in range(2)))
+    with pytest.raises(openai.APIError, match="not with the text that had been streamed"):
+        for _ in create(client, stream=True):
+            seen.set()
+
+    chunks = create(client, stream=True)
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "Noon."

@@ -24,11 +24,16 @@ from ...turn import result_of
 from ..events import Refused, log, run_event
 from ..network import Patience
 from ..serving import Events
+from .pacing import Pacer, may_refuse_answers
 from .requests import check_sender, event_id_of, json_response, read_object, status_of
 
 NAME = __name__.partition(".")[0]  # of the one model on offer
 
 _SHAPE = 'Send {"messages": [{"role": "user", "content": "your text"}]}.'
+_CHANGED = (
+    "The turn was answered, but not with the text that had been streamed. "
+    "From now on this server sends an answer only when its turn has ended."
+)
 # OpenAI's SDKs send a request again after most errors, which would run its tools again.
 _NO_RETRY = {"X-Should-Retry": "false"}
 _STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
@@ -106,12 +111,10 @@ def _content(content: object, role: str) -> str | list[JSON]:
 
 
 class _Completion(Response):
-    """One turn, from its place in the queue to its last byte.
+    """One turn, from its place in the queue to its last byte."""
 
-    A stream cannot take text back, and until the turn ends any text may prove to be thinking, a
-    remark before a tool call, or a draft that fails its check. So all of that goes out at once as
-    `reasoning_content`, and `content` is the answer alone.
-    """
+    # Set once a turn has changed text that was already sent, as a worker of the user's may.
+    _has_been_caught_out = False
 
     def __init__(self, events: Events, patience: Patience, fields: JSON, event_id: str) -> None:
         self._patience, self._fields = patience, fields
@@ -121,6 +124,8 @@ class _Completion(Response):
         self._loop = asyncio.get_running_loop()
         self._inbox: asyncio.Queue[Event | None] = asyncio.Queue()
         self._cancellation = Cancellation()
+        may_change = self._has_been_caught_out or may_refuse_answers(events.runner.circuit)
+        self._pacer = Pacer(is_live=not may_change)
 
         begun = _conversation(events.runner.agent, fields)
         listener = self._deliver if fields.get("stream") else None
@@ -134,9 +139,7 @@ class _Completion(Response):
         self._send_message = send
         watcher = asyncio.create_task(self._stop_on_hang_up(receive))
         try:
-            while event := await self._inbox.get():
-                if progress := _progress(event):
-                    await self._send_delta({"reasoning_content": progress})
+            await self._send_progress()
             if not self._turn.cancelled():
                 await self._finish(self._turn.result(), scope, receive)
         except (OSError, Refused) as error:
@@ -144,6 +147,18 @@ class _Completion(Response):
         finally:
             watcher.cancel()
             self._stop()
+
+    async def _send_progress(self) -> None:
+        while True:
+            try:
+                async with asyncio.timeout(self._pacer.patience):
+                    event = await self._inbox.get()
+            except TimeoutError:
+                await self._send_deltas(self._pacer.release())
+                continue
+            if event is None:
+                return
+            await self._send_deltas(self._pacer.take(event))
 
     def _deliver(self, event: Event | None) -> None:
         with suppress(RuntimeError):  # the loop has closed, so nobody is listening
@@ -164,6 +179,8 @@ class _Completion(Response):
 
     async def _finish(self, turn: Conversation, scope: Scope, receive: Receive) -> None:
         is_answered = turn.outcome == "answered"
+        if not is_answered:
+            await self._send_deltas(self._pacer.set_aside())
         if self._has_begun and not is_answered:
             await self._send_data(encode(_failure(turn)), last=True)
         elif is_answered and self._fields.get("stream"):
@@ -180,12 +197,20 @@ class _Completion(Response):
         return {**self._stamp, "object": "chat.completion", "choices": [choice], "usage": usage}
 
     async def _send_answer(self, turn: Conversation) -> None:
-        await self._send_delta({"content": turn.answer})
+        rest = self._pacer.finish(turn.answer or "")
+        if rest is None:
+            _Completion._has_been_caught_out = True
+            return await self._send_data(encode(_error(_CHANGED, "agent_error", "changed")), True)
+        await self._send_deltas(rest)
         await self._send_delta({}, finish_reason="stop")
         options = self._fields.get("stream_options")
         if isinstance(options, dict) and options.get("include_usage"):
             await self._send_chunk(choices=[], usage=result_of(turn)["usage"])
         await self._send_data(b"[DONE]", last=True)
+
+    async def _send_deltas(self, deltas: list[JSON]) -> None:
+        for delta in deltas:
+            await self._send_delta(delta)
 
     async def _send_delta(self, delta: JSON, finish_reason: str | None = None) -> None:
         delta = delta if self._has_begun else {"role": "assistant", **delta}
@@ -211,12 +236,6 @@ def _stream_start(headers: dict[str, str]) -> Message:
     headers = {"Content-Type": "text/event-stream", **_STREAM_HEADERS, **headers}
     raw = [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
     return {"type": "http.response.start", "status": 200, "headers": raw}
-
-
-def _progress(event: Event) -> str:
-    if event.kind == "call" and event.call:
-        return f"\n⚙ {one_line(event.call.name)}\n"
-    return event.text if event.kind in ("text", "thinking") else ""
 
 
 def _failure(turn: Conversation) -> JSON:
