@@ -8,44 +8,59 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 LYMAN = ROOT / "template/src/{{ package_name }}/lyman"
 PAGE = ROOT / "docs/api.md"
+# Each section's heading, and the names in it by their module.
 PUBLIC = {
-    "runner": "Agent Runner current_turn",
-    "conversation": "Conversation Usage",
-    "events": "Event on_event",
-    "turn": "finish_if_done is_finished is_unfinished requeue result_of",
-    "scope": "Cancellation Cancelled inherited sleep",
-    "model": "Model chat_completion read_text_calls stop_loops Exchange Reply Failure Delta "
-    "on_delta send_with",
-    "tools": "tool ToolError current_call Call tool_execution watch_calls wait_for_tools",
-    "pipeline": "source_worker relay_worker side_worker filter_worker splitter_worker batch_worker "
-    "trailing_worker group_worker gather_worker Gang Pipeline",
-    "pipeline.stages": "Spliceable Options",
-    "pipeline.testing": "run_worker mutates_input",
-    "testing": "Scripted call",
-    "replay": "assert_replays",
-    "trace.reader": "Trace",
-    "host.secrets": "remember hide",
-    "parts.approval": "approval pause_for_approval",
-    "parts.cache": "cached",
-    "parts.check": "check_answer",
-    "parts.confidence": "confidence",
-    "parts.context": "fit_context",
-    "parts.examples": "examples",
-    "parts.fallback": "fallback",
-    "parts.layers": "layer",
-    "parts.mcp": "mcp_tools",
-    "parts.otel": "otel_spans",
-    "parts.sessions": "Session",
-    "parts.structured": "structured_output value_of structure_of",
-    "parts.subagent": "consult hand_off subagent as_tool",
-    "parts.text_tools": "text_tools",
-    "parts.trained": "as_trained",
+    "Taking turns": {
+        "runner": "Agent Runner current_turn",
+        "conversation": "Conversation Usage",
+        "events": "Event on_event",
+        "turn": "finish_if_done is_finished is_unfinished requeue result_of",
+        "scope": "Cancellation Cancelled inherited sleep",
+    },
+    "The model": {
+        "model": "Model chat_completion read_text_calls stop_loops Exchange Reply Failure Delta "
+        "on_delta send_with",
+    },
+    "Tools": {
+        "tools": "tool ToolError current_call Call tool_execution watch_calls wait_for_tools",
+    },
+    "Parts": {
+        "parts.structured": "structured_output value_of structure_of",
+        "parts.check": "check_answer",
+        "parts.examples": "examples",
+        "parts.confidence": "confidence",
+        "parts.trained": "as_trained",
+        "parts.approval": "approval pause_for_approval",
+        "parts.sessions": "Session keep_sessions SessionConflict",
+        "parts.context": "fit_context",
+        "parts.fallback": "fallback",
+        "parts.subagent": "consult hand_off subagent as_tool",
+        "parts.text_tools": "text_tools",
+        "parts.cache": "cached",
+        "parts.mcp": "mcp_tools",
+        "parts.otel": "otel_spans",
+        "parts.layers": "layer",
+    },
+    "Pipeline": {
+        "pipeline": "source_worker relay_worker side_worker filter_worker splitter_worker "
+        "batch_worker trailing_worker group_worker gather_worker Gang Pipeline",
+        "pipeline.stages": "Spliceable Options",
+    },
+    "Tests and traces": {
+        "testing": "Scripted call",
+        "pipeline.testing": "run_worker mutates_input",
+        "replay": "assert_replays",
+        "trace.reader": "Trace",
+        "trace.recording": "noting",
+    },
+    "Secrets and errors": {"host.secrets": "remember hide", "host": "SetupError"},
 }
 INTRODUCTION = """\
 # API reference
 
-These are the names that your own code is meant to use. Each section is a module under
-`my_agent.lyman`. The text comes from the docstrings in the source.
+These are the names that your own code is meant to use. The text comes from their docstrings, and
+the source has their type hints. `lyman` is inside your package, so import from `.lyman.runner` in
+the package's own files, and from `my_agent.lyman.runner` anywhere else.
 """
 
 
@@ -79,38 +94,48 @@ def signature(name, function):
     return name if is_property else f"{awaited}{name}({listed})"
 
 
-def members(node, lines):
-    """A table row for each field, and for each method that has a docstring."""
-    for member in node.body:
-        if isinstance(member, ast.AnnAssign):
-            comment = re.sub(r"# noqa: \w+", "", lines[member.lineno - 1]).partition("# ")[2]
-            label, text = f"{member.target.id}: {ast.unparse(member.annotation)}", comment
-        elif isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
-            label, text = signature(member.name, member), ast.get_docstring(member)
-        else:
-            continue
-        if text is not None and not label.startswith("_"):
-            cells = (f"`{label}`", " ".join(text.split()))
-            yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+def fields(node, lines):
+    """The fields of a class as the source has them, with their defaults and comments."""
+    listed = [lines[each.lineno - 1] for each in node.body if isinstance(each, ast.AnnAssign)]
+    if len(listed) < 2:
+        return ""
+    shown = [re.sub(r"  # noqa: \w+", "", line).strip() for line in listed]
+    return "\n".join(["```text", *shown, "```"])
+
+
+def methods(node):
+    """A list of the methods and properties that have a docstring."""
+    items = []
+    for each in node.body:
+        is_method = isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
+        if is_method and not each.name.startswith("_") and ast.get_docstring(each):
+            text = " ".join(ast.get_docstring(each).split())
+            items.append(f"- `{signature(each.name, each)}`: {text}")
+    return "\n".join(items)
 
 
 def entry(module, name):
     node, lines = definition(LYMAN.joinpath(*module.split(".")), name)
-    assert ast.get_docstring(node), f"{module}.{name} is public, and has no docstring"
+    docstring = ast.get_docstring(node)
+    assert docstring, f"{module}.{name} is public, and has no docstring"
     if isinstance(node, ast.ClassDef):
-        made = [each for each in node.body if getattr(each, "name", "") == "__init__"]
-        heading, rows = signature(name, made[0]) if made else name, list(members(node, lines))
+        calls = [each for each in node.body if getattr(each, "name", "") == "__init__"]
+        members = [fields(node, lines), methods(node)]
     else:
-        heading, rows = signature(name, node), []
-    table = "\n".join(["| Member | Meaning |", "|---|---|", *rows]) if rows else ""
-    return "\n\n".join(filter(None, [f"### `{heading}`", ast.get_docstring(node), table]))
+        calls, members = [node], []
+    label = signature(name, calls[0]) if calls else name
+    usage = f"`{label}`, from `lyman.{module}`"
+    return "\n\n".join(filter(None, [f"### {name}", usage, docstring, *members]))
 
 
 def page():
-    sections = [INTRODUCTION.strip()]
-    for module, names in PUBLIC.items():
-        sections += [f"## {module}", *(entry(module, name) for name in names.split())]
-    return "\n\n".join(sections) + "\n"
+    contents, sections = [], []
+    for heading, modules in PUBLIC.items():
+        names = [(module, name) for module, listed in modules.items() for name in listed.split()]
+        anchor = heading.lower().replace(" ", "-")
+        contents.append(f"- [{heading}](#{anchor}): " + ", ".join(f"`{n}`" for _, n in names))
+        sections += [f"## {heading}", *(entry(module, name) for module, name in names)]
+    return "\n\n".join([INTRODUCTION.strip(), "\n".join(contents), *sections]) + "\n"
 
 
 if __name__ == "__main__":

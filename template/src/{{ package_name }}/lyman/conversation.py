@@ -44,7 +44,12 @@ class Usage(Record, frozen=True):
 
 
 class Conversation(Record, frozen=True):
-    """Immutable: each `with_` method returns a new conversation."""
+    """The history of messages, with the state of the latest turn.
+
+    It never changes: each `with_` method returns a new conversation. `outcome` is None while the
+    turn is under way. If it ends as anything but "answered", `error` says why. `rounds` and `usage`
+    count the requests and the tokens of this turn alone.
+    """
 
     messages: list[JSON] = []  # noqa: RUF012  # in the shape of the chat completions API
     max_rounds: int = 10
@@ -182,7 +187,7 @@ class Conversation(Record, frozen=True):
         return answered.with_statuses(dict.fromkeys(pending, "not_run"))
 
     def to_json(self) -> str:
-        """Raises TypeError if `data` holds anything that JSON would not give back as it is."""
+        """The conversation as JSON text. Raises TypeError if JSON would change any of `data`."""
         for key, value in self.data.items():
             if decode(to_text({key: value})) != {key: value}:
                 raise TypeError(f"data[{key!r}] is not plain JSON, so it cannot be saved exactly.")

@@ -36,7 +36,11 @@ MAX_KINDS_KEPT = 256  # of idle circuit: a sub-agent has one for each runner tha
 
 
 class Agent(Record, frozen=True):
-    """A function that builds the circuit, with the model and the prompt to run it on."""
+    """A function that builds the circuit, with the model and the prompt to run it on.
+
+    A turn may take `max_rounds` requests to the model. An agent never changes, and
+    `agent.replace(system_prompt=…)` gives a changed copy.
+    """
 
     circuit: Callable[[deque[Conversation], Model], Circuit]
     model: Model
@@ -85,7 +89,7 @@ class _Built(NamedTuple):
 
 
 class Runner:
-    """Takes turns. Threads and tasks may share it: each turn under way has a circuit to itself.
+    """Takes turns for an agent. Threads and tasks may share it, as each turn has its own circuit.
 
     Each of `splices` takes the circuit and returns it with something added, such as a display.
     """

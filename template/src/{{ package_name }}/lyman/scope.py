@@ -130,7 +130,10 @@ def current_turn() -> Scope:
 
 
 def inherited(fn: F, splice: Splice | None = None) -> F:
-    """Marks a splice that nested turns get too. For a stage's function, they get `splice`."""
+    """Marks the splice `fn` as one that nested turns, such as a sub-agent's, get too.
+
+    If `fn` is the function of a stage, give the `splice` that those turns are to get.
+    """
     fn.inherited_splice = splice or fn  # type: ignore[attr-defined]
     return fn
 
@@ -150,11 +153,14 @@ def describe(error: Exception) -> str:
 
 
 class Cancelled(BaseException):
-    """Nobody waits for this turn any more. Like Ctrl-C, it is not an Exception."""
+    """Raised in a turn that is cancelled. Like KeyboardInterrupt, it is not an Exception."""
 
 
 class Cancellation:
-    """A way to stop a turn or a call from another thread, with all that is nested in it."""
+    """A way to stop a turn or a call from another thread, with all that is nested in it.
+
+    Pass one to `Runner.run`, which raises Cancelled once you have called `cancel()`.
+    """
 
     def __init__(self, within: "Cancellation | None" = None) -> None:
         self._line: tuple[Cancellation, ...] = (self, *within._line) if within else (self,)
@@ -162,6 +168,7 @@ class Cancellation:
         self._callbacks: list[Callable[[], object]] = []
 
     def cancel(self) -> None:
+        """Stops the turn or the call. Any thread may call this."""
         with _cancelling:
             self._asked = True
             for callback in self._callbacks:

@@ -13,6 +13,7 @@ def is_finished(conversation: Conversation) -> bool:
 
 
 def is_unfinished(conversation: Conversation) -> bool:
+    """Whether the turn is still under way. As `when=`, it lets finished turns pass a worker by."""
     return conversation.outcome is None
 
 
@@ -50,7 +51,7 @@ def _repeats_itself(conversation: Conversation) -> bool:
 
 
 def requeue(rounds: deque[Conversation]) -> Worker[Conversation, Conversation]:
-    """The circuit's back-edge."""
+    """A stage that puts an unfinished turn back on `rounds`. It is the circuit's only loop."""
     queued: Conversation | None = None
 
     def requeue(conversation: Conversation) -> None:
@@ -72,7 +73,7 @@ def requeue(rounds: deque[Conversation]) -> Worker[Conversation, Conversation]:
 
 
 def result_of(turn: Conversation) -> JSON:
-    """What every shell reports of a finished turn."""
+    """A finished turn as the JSON object that the script's `--json` and the webhook report."""
     calls = turn.tool_calls
     result = {
         "outcome": turn.outcome,

@@ -91,7 +91,7 @@ _environment_read: dict[Any, Any] = {}
 
 
 def remember(value: str, *, is_api_key: bool = False) -> None:
-    """From now on, hide `value`."""
+    """From now on, replace `value` with a marker wherever this process hides secrets."""
     global _secrets
     value = well_formed(value).strip()
     if not value or value.lower() in PLACEHOLDERS:

@@ -9,6 +9,11 @@ from ..host.secrets import remember
 
 
 class Model(Record, frozen=True):
+    """A model on an OpenAI-compatible server, and the settings for requests to it.
+
+    `name` is what the server calls the model, and `api_key` is sent as a bearer token.
+    """
+
     base_url: str  # such as http://localhost:11434/v1, or "demo"
     name: str
     params: JSON = {}  # noqa: RUF012  # sent with every request; None leaves a field out

@@ -15,7 +15,10 @@ from .wire.response import read_response
 
 
 class Exchange(Record, frozen=True):
-    """`request` makes it, `send` adds a reply or a failure, and `reply` unpacks it."""
+    """One request to the model and what came of it. It is the item inside `chat_completion`.
+
+    `request` makes it, `send` adds a `reply` or a `failure`, and `reply` unpacks it.
+    """
 
     conversation: Conversation
     model: Model
@@ -61,6 +64,7 @@ class Exchange(Record, frozen=True):
         return self.replace(response=response, reply=read, failure=None)
 
     def with_failure(self, failure: Failure) -> Self:
+        """Say that the request failed. Known secrets in the failure are hidden."""
         key = self.model.api_key
         failure = failure.replace(message=hide(failure.message, key), body=hide(failure.body, key))
         return self.replace(reply=None, failure=failure)

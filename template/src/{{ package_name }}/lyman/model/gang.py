@@ -26,6 +26,10 @@ from .wire.window import find_cut
 def chat_completion(
     model: Model, tools: Iterable[Tool] = (), *, retries: int = 2
 ) -> Gang[Conversation, Conversation]:
+    """The gang that asks `model` once, offering it `tools`, and appends its reply.
+
+    A request that fails for a reason that may pass is sent up to `retries` more times.
+    """
     offered = freeze([tool.definition for tool in toolbox(tools).values()])
 
     def request(conversation: Conversation) -> Exchange:

@@ -31,7 +31,7 @@ _AGAIN = (
 
 
 def read_text_calls(stages: Stages) -> Stages:
-    """Runs a call that the server left as text. If it cannot be read, asks once more."""
+    """A splice that runs a call that the server left as text, or asks again if it is unreadable."""
     return (
         stages.after(REQUEST, relay_worker(expect_text_calls))
         .before(REPLY, relay_worker(read_calls, name="read_text_calls"))
@@ -98,7 +98,7 @@ def _asks_again(message: JSON) -> bool:
 
 
 def stop_loops(stages: Stages) -> Stages:
-    """Has the model answer, once the same call has given the same result twice."""
+    """A splice that withholds the tools once the same call has given the same result twice."""
     return stages.after(REQUEST, relay_worker(withhold_tools, name="stop_loops", when=is_looping))
 
 

@@ -32,7 +32,7 @@ class Failure(Record, frozen=True):
 
 
 class Reply(Record, frozen=True):
-    """A response with its server's quirks ironed out."""
+    """The model's reply, in the same shape whichever server gave it."""
 
     message: JSON
     finish_reason: str = ""

@@ -18,7 +18,11 @@ Approver = Callable[[Call], bool | str | None]
 
 
 def approval(approver: Approver, **options: Unpack[Options]) -> Worker[Call, Call]:
-    """`approver` sees only valid calls, so `call.checked_arguments()` is safe to use in it."""
+    """A stage to put before `approve`. It asks `approver` about each call that needs approval.
+
+    `approver` returns True to approve, or else False or a reason. It sees only valid calls, so
+    `call.checked_arguments()` is safe to use in it.
+    """
 
     def approval(call: Call) -> Call:
         """Asks the approver about each call that needs approval."""

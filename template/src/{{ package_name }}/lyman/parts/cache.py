@@ -52,7 +52,10 @@ attempt: ContextVar[Attempt] = ContextVar("attempt")
 
 
 def cached(path: str | PathLike[str]) -> Callable[[Exchange, Send], Exchange]:
-    """A wrapper for `send`: `circuit.wrap("send", cached("replies.sqlite"))`."""
+    """Keeps replies in the SQLite file `path`, and answers a repeated request from there.
+
+    It is a wrapper for `send`: `circuit.wrap(SEND, cached("replies.sqlite"))`.
+    """
     replies = _Replies(Path(path).absolute())
 
     def cache(exchange: Exchange, send: Send) -> Exchange:

@@ -48,7 +48,10 @@ class Repairs(NamedTuple):
 
 
 def check_answer(check: Callable[[Conversation], str | None], *, repairs: int = 2) -> Splice:
-    """`check` takes the answered turn, and returns what is wrong with it or None."""
+    """A splice that holds answers to a rule. `check` takes the turn, and gives a complaint or None.
+
+    Up to `repairs` complaints go back to the model. The next one ends the turn as `invalid`.
+    """
     name = name_of(check)
     policy = Repairs(
         checked_limit(repairs),

@@ -23,9 +23,10 @@ _UNMEASURED = (
 
 
 def confidence(at_least: float = 0.0) -> Splice:
-    """Sets `turn.confidence`. Below `at_least` the turn is `unsure`, and keeps its `guess`.
+    """A splice that sets `turn.confidence`. Below `at_least`, the turn ends as `unsure`.
 
-    It takes the place of any earlier confidence() in the circuit.
+    What it would have said is then in `turn.guess`. This takes the place of any earlier
+    `confidence` in the circuit.
     """
     least = checked_share("at_least", at_least)
 

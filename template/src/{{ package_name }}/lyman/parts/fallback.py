@@ -9,7 +9,10 @@ from .layers import layer
 
 
 def fallback(*backups: Model | str) -> Splice:
-    """Each backup is a `Model`, or the name of another model on the same server."""
+    """A splice that asks the next model when one fails or is unsure.
+
+    Each backup is a `Model`, or the name of another model on the same server.
+    """
     if not backups or not all(isinstance(each, Model | str) for each in backups):
         raise SetupError('fallback needs names or models: fallback("small", Model(url, "big")).')
 

@@ -40,7 +40,10 @@ _setting_up = Lock()
 
 
 def otel_spans(name: str = PACKAGE, *, content: bool = False) -> Splice:
-    """With `content`, spans also hold messages, arguments, results and the text of errors."""
+    """A splice that makes OpenTelemetry spans for turns, requests and tool calls.
+
+    With `content`, spans also hold messages, arguments, results and the text of errors.
+    """
 
     def add_spans(circuit: Circuit) -> Circuit:
         if any(stage.role is SPANS for stage in circuit.stages):  # a sub-agent has its own

@@ -64,7 +64,10 @@ class Structure(Immutable):
 
 
 def structured_output(kind: Any, *, repairs: int = 2) -> Splice:
-    """`kind` is a type or a JSON Schema. A wrong reply goes back up to `repairs` times."""
+    """A splice that makes the answer a checked value of `kind`, which is a type or a JSON Schema.
+
+    A wrong reply goes back to the model up to `repairs` times. Then the turn ends as `invalid`.
+    """
     structure = Structure(kind, repairs)
 
     def add_structure(circuit: Circuit) -> Circuit:

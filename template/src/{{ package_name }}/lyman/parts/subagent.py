@@ -47,7 +47,10 @@ def as_tool(agent: Agent, **options: Unpack[ToolOptions]) -> AgentTool:
 
 
 def subagent(agent: Agent, **options: Unpack[ToolOptions]) -> Splice:
-    """Offers `agent` as a tool. Give it a `name` and a `description`; the options are @tool's."""
+    """A splice that offers `agent` to the model as a tool.
+
+    Give it a `name` and a `description`. The other options are those of `@tool`.
+    """
     tool = as_tool(agent, **options)
     tools = toolbox([tool])
     doc = f"Offers a sub-agent on {agent.model.name} as the tool {tool.name}: {tool.description}"

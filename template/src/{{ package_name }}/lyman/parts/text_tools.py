@@ -27,6 +27,8 @@ _GO_ON = (
 
 
 def text_tools() -> Splice:
+    """A splice for a model with no native tool calls. It sends tools, calls and results as text."""
+
     def text_tools(exchange: Exchange, send: Send) -> Exchange:
         """Describes the tools in the prompt, and reads calls out of the reply's text."""
         tools = [tool["function"] for tool in exchange.body.get("tools", ())]

@@ -36,7 +36,10 @@ class SourceEmpty(LookupError):
 
 
 class Pipeline(Spliceable, Generic[Out]):
-    """Gives items of type `Out`. Use each pipeline from one thread at a time."""
+    """A source and the stages after it, as `source_worker(items) | stage` makes them.
+
+    Iterate over it, or call `shift()` for one item. Use it from one thread at a time.
+    """
 
     def __init__(self, stages: Row, policy: Policy = "frozen") -> None:
         sources = [at for at, stage in enumerate(stages) if stage.kind == "source"]

@@ -131,11 +131,12 @@ class Worker(Stage[In, Out]):
 
 
 class Spliceable:
-    """Splices find their place at any depth, and return a new pipeline or gang.
+    """The methods of pipelines and gangs. A splice finds its place at any depth, and gives a copy.
 
-    A role stands for every stage that has it, and there must be one. A name stands for one stage:
-    where it is ambiguous, write `gang/name`, or `/name` for the top level. With `every=True` a
-    name stands for all the stages that have it, and it is no error if there are none.
+    A place is a role or a name. A role stands for every stage that has it, and there must be one. A
+    name stands for one stage: where it is ambiguous, write `gang/name`, or `/name` for the top
+    level. With `every=True` a name stands for all the stages that have it, and it is no error if
+    there are none.
     """
 
     stages: Row

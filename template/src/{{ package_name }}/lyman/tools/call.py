@@ -12,7 +12,10 @@ from .definition import Tool, ToolError
 
 
 class Call(Record, frozen=True):
-    """A call that has a result before it reaches `execute` does not run."""
+    """One tool call, and in time its result. It is the item inside `tool_execution`.
+
+    A call that has a result before it reaches `execute` does not run.
+    """
 
     conversation: Conversation
     tools: dict[str, Tool]  # all that the model was offered
@@ -29,7 +32,7 @@ class Call(Record, frozen=True):
 
     @property
     def tool(self) -> Tool:
-        """Raises ToolError if the model made the name up."""
+        """The tool that is called. Raises ToolError if the model made the name up."""
         if self.name not in self.tools:
             names = ", ".join(self.tools) or "none"
             raise ToolError(f"There is no tool called {self.name!r}. The tools are: {names}.")

@@ -142,7 +142,11 @@ def tool(fn: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Use as `@tool`, as `@tool(alone=True)`, or as `tool(handler, parameters=schema)`."""
+    """Makes a tool of a function that has type hints and a docstring.
+
+    Use it as `@tool`, as `@tool(alone=True)`, or as `tool(handler, parameters=schema)`. The options
+    are `name`, `description`, `parameters`, `alone`, `confirm`, `timeout` and `max_result`.
+    """
     if isinstance(fn, str):
         raise TypeError(f"To name a tool, write @tool(name={fn!r}).")
     return partial(FunctionTool, **options) if fn is None else FunctionTool(fn, **options)

@@ -48,7 +48,10 @@ class Turn:
 
 
 class Trace:
-    """`Trace("run.jsonl").turns`. Raises SetupError for a file that is not a trace."""
+    """A trace file, read for your own code, as in `for turn in Trace("run.jsonl").turns`.
+
+    Raises SetupError for a file that is not a trace.
+    """
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)

@@ -12,7 +12,11 @@ from .tokens import doubt_in, tokens_in_message, tokens_in_tools
 
 
 def fit_context(window: int, *, summarise: bool = False) -> Splice:
-    """`window` is the tokens for a request and its reply. `lyman doctor --live` finds it."""
+    """A splice that leaves the oldest turns out of a request that would not fit.
+
+    `window` is the tokens for a request and its reply, which `lyman doctor --live` finds. With
+    `summarise`, the model sums up what is left out.
+    """
     if not isinstance(window, int) or window < 1:
         raise SetupError(f"fit_context needs the window as a number of tokens, not {window!r}.")
     weighed: tuple[list[JSON], list[int]] = ([], [])  # one value, as threads may share it

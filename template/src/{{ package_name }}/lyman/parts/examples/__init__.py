@@ -35,10 +35,11 @@ def examples(
     vote: float | None = None,
     reading: Reading = Reading(),  # noqa: B008
 ) -> Splice:
-    """Adds up to `k` cases to each request. With `narrow`, a label must be one of theirs.
+    """A splice that shows the model up to `k` like cases from the file `labelled`.
 
-    Where the neighbours' vote is at least as sure as `vote`, it answers and no model is asked.
-    It takes the place of any earlier examples() in the circuit.
+    With `narrow`, a label must be one of theirs. Where the neighbours' vote is at least as sure as
+    `vote`, it answers and no model is asked. This takes the place of any earlier `examples` in the
+    circuit.
     """
     if type(k) is not int or k < 1:
         raise SetupError(f"k must be a whole number, 1 or more, and not {k!r}.")

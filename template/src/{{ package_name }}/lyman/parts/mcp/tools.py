@@ -36,10 +36,10 @@ def mcp_tools(
     headers: Mapping[str, str] | None = None,
     timeout: float | None = 120.0,
 ) -> Splice:
-    """`server` is a URL, or a command. `allow` names the tools to offer, by default all.
+    """A splice that offers the model the tools of an MCP server, given as a URL or a command.
 
-    A tool needs approval unless the server marks it as read-only. `confirm` names more that do,
-    or is True for all or False for none.
+    `allow` names the tools to offer, by default all. A tool needs approval unless the server marks
+    it as read-only. `confirm` names more that do, or is True for all or False for none.
     """
     if isinstance(allow, str) or isinstance(confirm, str):
         raise SetupError('mcp_tools takes lists of names, such as allow=["read_file"].')
