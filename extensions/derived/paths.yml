@@ -136,6 +136,7 @@ _exclude:
     model/wire/calls.py
     model/wire/request.py
     model/wire/response.py
+    model/wire/screen.py
     model/wire/server.py
     model/wire/stream.py
     model/wire/text_calls.py

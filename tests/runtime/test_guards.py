@@ -5,7 +5,8 @@ from random import Random
 
 import pytest
 from my_agent.lyman.model import Delta, read_text_calls, stop_loops
-from my_agent.lyman.model.wire.text_calls import CallScreen, find_calls
+from my_agent.lyman.model.wire.screen import CallScreen
+from my_agent.lyman.model.wire.text_calls import find_calls
 from my_agent.lyman.parts.cache import cached
 from my_agent.lyman.parts.text_tools import text_tools
 from my_agent.lyman.tools import tool

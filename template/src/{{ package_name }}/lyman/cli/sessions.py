@@ -6,7 +6,7 @@ from ..codec import JSON, to_text
 from ..host import SetupError
 from ..host.secrets import hide
 from ..host.state import state_folder
-from ..model import split_parts
+from ..model import text_in
 from ..parts.sessions import Session, history, store
 from ..text import one_line, printable
 from .project import Refusal
@@ -83,14 +83,11 @@ def _typed_in(name: str) -> set[str]:
         rows = store.rows(name)
     except SetupError:  # a session that cannot be read can still be deleted
         return set()
-    return {hide(split_parts(row.turn.messages[0]["content"])[1]) for row in rows}
+    return {hide(text_in(row.turn.messages[0])) for row in rows}
 
 
 def _describe(message: JSON) -> str:
     calls = [call["function"] for call in message.get("tool_calls", ())]
-    lines = [
-        split_parts(message["content"])[1],
-        *(f"⚙ {c['name']} {c['arguments']}" for c in calls),
-    ]
+    lines = [text_in(message), *(f"⚙ {call['name']} {call['arguments']}" for call in calls)]
     text = printable(f"{message['role']}: " + "\n".join(filter(None, lines)))
     return text.replace("\n", "\n  ")  # indented, so that no text can pose as another message

@@ -48,6 +48,11 @@ class Exchange(Record, frozen=True):
         """Set fields of the request. None takes a field out."""
         return self.replace(body={k: v for k, v in (self.body | fields).items() if v is not None})
 
+    def without_tools(self) -> Self:
+        """Offer no tools in the request. A call to one of them is still known for a call."""
+        withheld = self.replace(unlisted_tools=self.known_tools)
+        return withheld.with_body(tools=None, tool_choice=None, parallel_tool_calls=None)
+
     def as_stream(self) -> Self:
         """Ask for the reply in pieces, unless the model's own `params` say how it is to come."""
         if "stream" in self.model.params:

@@ -17,8 +17,9 @@ from .retry import retrying
 from .wire.calls import with_unique_ids
 from .wire.request import request_body
 from .wire.response import lost_its_calls, why_not_whole
+from .wire.screen import CallScreen
 from .wire.server import complete
-from .wire.text_calls import CallScreen, is_call_as_text
+from .wire.text_calls import is_call_as_text
 from .wire.thinking import thinking_of
 from .wire.window import find_cut
 
@@ -55,11 +56,14 @@ def send(exchange: Exchange) -> Exchange:
 
     def show(deltas: list[Delta]) -> None:
         nonlocal shown
-        if deltas := screen.filter(deltas) if screen else deltas:
+        if screen:
+            deltas = screen.filter(deltas)
+        if deltas:
             shown = True
             exchange.tell(deltas)
 
-    result = complete(exchange.model, exchange.body, tools, show if exchange.listeners else None)
+    tell = show if exchange.listeners else None
+    result = complete(exchange.model, exchange.body, tools, tell)
     sent = exchange.replace(shown=True) if shown else exchange
     if isinstance(result, Failure):
         return sent.with_failure(result)

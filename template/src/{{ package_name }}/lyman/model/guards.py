@@ -17,7 +17,7 @@ from .reply import Delta
 from .wire.calls import clean_call
 from .wire.request import WRITTEN
 from .wire.text_calls import TextCalls, find_calls
-from .wire.thinking import split_parts
+from .wire.thinking import text_in
 
 Stages = TypeVar("Stages", bound=Spliceable)
 
@@ -66,7 +66,7 @@ def calls_in_text(exchange: Exchange, tools: list[str]) -> TextCalls | None:
 
 def _was_read(text: str, conversation: Conversation) -> bool:
     """Whether a user's message or a tool's result holds `text`, however it is spaced."""
-    read = [split_parts(m["content"])[1] for m in conversation.messages if m["role"] in _OUTSIDE]
+    read = [text_in(message) for message in conversation.messages if message["role"] in _OUTSIDE]
     return "".join(text.split()) in "".join("".join(read).split())
 
 
@@ -105,8 +105,7 @@ def stop_loops(stages: Stages) -> Stages:
 def withhold_tools(exchange: Exchange) -> Exchange:
     """Offers no tools, so that a model that repeats its calls must answer."""
     exchange.tell([Delta("notice", "The model repeats its calls. Asking it to answer.")])
-    withheld = exchange.replace(unlisted_tools=exchange.known_tools)
-    return withheld.with_body(tools=None, tool_choice=None, parallel_tool_calls=None)
+    return exchange.without_tools()
 
 
 def is_looping(exchange: Exchange) -> bool:

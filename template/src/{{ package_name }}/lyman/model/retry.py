@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import uniform
 from time import monotonic
 
-from ..scope import sleep
+from ..scope import current_cancellation, sleep
 from .exchange import Exchange
 from .reply import Delta
 
@@ -35,8 +35,10 @@ def retrying(
                 retries += 1
             if retries > times:
                 return sent
-            if not failure.routine:
+            if failure.routine:
+                current_cancellation().check()
+            else:
                 exchange.tell([Delta("notice", f"{failure.message} Trying again.")])
-            sleep(0 if failure.routine else min(max(wait, failure.retry_after), longest_wait))
+                sleep(min(max(wait, failure.retry_after), longest_wait))
 
     return retry

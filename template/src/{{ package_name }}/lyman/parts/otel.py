@@ -19,7 +19,7 @@ from ..codec import JSON, decode
 from ..conversation import Conversation, Usage
 from ..host import setting
 from ..host.secrets import encode_hidden
-from ..model import Exchange, Send, split_parts, thinking_of
+from ..model import Exchange, Send, text_in, thinking_of
 from ..pipeline import Gang, Role, relay_worker, side_worker
 from ..pipeline.stages import Spliceable
 from ..roles import EXECUTE, RETRY, SEND
@@ -210,7 +210,7 @@ def _tokens(usage: Usage) -> dict[str, int]:
 
 
 def _message(message: JSON) -> JSON:
-    text = split_parts(message.get("content"))[1]  # images are left out
+    text = text_in(message)  # images are left out
     if message["role"] == "tool":
         parts = [{"type": "tool_call_response", "id": message["tool_call_id"], "response": text}]
     else:

@@ -1,6 +1,5 @@
 """Structured output: the turn's answer is a value of your type, or the turn is `invalid`."""
 
-import re
 from collections import deque
 from typing import Any, TypeVar
 
@@ -12,7 +11,7 @@ from ..codec.shapes import Shape, of_schema
 from ..codec.typed import of_type
 from ..conversation import Conversation
 from ..host import SetupError
-from ..model import Exchange, Send
+from ..model import Exchange, Send, may_refuse_a_schema
 from ..pipeline import Immutable, freeze, relay_worker
 from ..roles import REPLY, REQUEST
 from ..runner import Agent, Circuit, Splice
@@ -112,15 +111,11 @@ def response_format(exchange: Exchange, send: Send) -> Exchange:
     """Asks the server to enforce the schema, and asks again without that if it refuses."""
     if exchange.schema is not None and _may_enforce(exchange):
         schema = {"name": "answer", "schema": for_response_format(exchange.schema)}
-        exchange = exchange.with_body(
-            response_format={"type": "json_schema", "json_schema": schema}
-        )
+        wanted = {"type": "json_schema", "json_schema": schema}
+        exchange = exchange.with_body(response_format=wanted)
     sent = send(exchange)
-    failure = sent.failure
-    if not failure or failure.outcome != "error" or sent.shown:
-        return sent
-    named = re.search(r"(?i)format|schema|grammar", failure.message)
-    if "response_format" in exchange.body and (named or failure.status in (400, 422, 501)):
+    is_refused = sent.failure and not sent.shown and may_refuse_a_schema(sent.failure)
+    if is_refused and "response_format" in exchange.body:
         return send(exchange.with_body(response_format=None))
     return sent
 

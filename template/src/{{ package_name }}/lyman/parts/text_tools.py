@@ -36,9 +36,8 @@ def text_tools() -> Splice:
         if not tools:
             return send(exchange.with_body(messages=messages))
         described = _INSTRUCTIONS.format(tools="\n".join(map(to_text, tools)))
-        unset = dict.fromkeys(("tools", "tool_choice", "parallel_tool_calls"))
-        asked = exchange.with_body(messages=with_instructions(messages, described), **unset)
-        sent = send(asked.replace(unlisted_tools=exchange.known_tools, reads_text_calls=True))
+        asked = exchange.without_tools().with_body(messages=with_instructions(messages, described))
+        sent = send(asked.replace(reads_text_calls=True))
         sent = sent.replace(body=exchange.body, unlisted_tools=exchange.unlisted_tools)
         # A broken call goes on too, so that the model hears from the tool's check what is wrong.
         found = calls_in_text(sent, exchange.tool_names)
@@ -58,8 +57,8 @@ def _as_text(messages: list[JSON]) -> list[JSON]:
             # So that a result cannot close its own tag, and go on as if it were the user.
             result = re.sub(r"(?i)<(?=/?tool_response)", "&lt;", message["content"])
             text = f"<tool_response>\n{result}\n</tool_response>"
-            last = at + 1 == len(messages) or messages[at + 1]["role"] != "tool"
-            message = {"role": "user", "content": text + _GO_ON * last}
+            is_last_result = at + 1 == len(messages) or messages[at + 1]["role"] != "tool"
+            message = {"role": "user", "content": text + _GO_ON if is_last_result else text}
         if plain and message["role"] == plain[-1]["role"] == "user":
             message = {**message, "content": joined(plain.pop()["content"], message["content"])}
         plain.append(message)

@@ -8,7 +8,7 @@ from ..codec import JSON
 from ..conversation import Conversation
 from ..events import Event
 from ..host.secrets import hide
-from ..model import split_parts
+from ..model import text_in
 from ..runner import Circuit, Runner
 from ..scope import Cancelled, current_turn, inherited
 from ..text import one_line
@@ -76,7 +76,7 @@ def run_event(
 def _summary(begun: Conversation) -> str:
     if begun.decisions:
         return hide(f"decisions: {begun.decisions}")
-    return f"event: {split_parts(begun.messages[-1]['content'])[1]}"
+    return f"event: {text_in(begun.messages[-1])}"
 
 
 def _streamed(

@@ -13,9 +13,11 @@ from ...model import (
     THINKING_FIELDS,
     Model,
     context_window,
+    is_name_of,
     list_models,
     read_text_calls,
     thinking_of,
+    token_limit_field,
 )
 from ...parts.text_tools import text_tools
 from ...runner import Agent
@@ -40,7 +42,7 @@ def examine(agent: Agent) -> bool:
         _show(Finding("server: this is the demo model, which is a script", advice))
         return True
     click.echo(printable(f"Examining {model.name} at {model.base_url}. This can take minutes."))
-    limit = "max_completion_tokens" if "max_completion_tokens" in model.params else "max_tokens"
+    limit = token_limit_field(model.params)
     model = with_params(model, **{limit: 64})
     first = ask(model, "Say hello.")  # this also loads the model, so the rest time it warm
     if first.reply is None:
@@ -88,7 +90,7 @@ def _model(model: Model) -> Finding:
     names = list_models(model)
     if not names:
         return Finding(f"model: {model.name} answers; the server lists no models")
-    if {model.name.lower(), f"{model.name.lower()}:latest"} & {name.lower() for name in names}:
+    if any(is_name_of(name.lower(), model.name.lower()) for name in names):
         return Finding(f"model: {model.name} is there")
     return Finding(
         f"model: the server answers, but has no {model.name}. It has: {', '.join(names[:20])}",

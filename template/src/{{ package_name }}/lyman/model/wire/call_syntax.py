@@ -130,9 +130,8 @@ def _calls_in_python(source: str) -> list[JSON]:
     """The source is parsed, and never run."""
     try:
         tree = ast.parse(source.strip(), mode="eval").body
-        return [
-            _python_call(each) for each in (tree.elts if isinstance(tree, ast.List) else [tree])
-        ]
+        calls = tree.elts if isinstance(tree, ast.List) else [tree]
+        return [_python_call(each) for each in calls]
     except (SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise ValueError("this is not a call with literal arguments") from error
 

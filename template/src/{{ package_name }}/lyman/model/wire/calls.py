@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import pairwise, repeat
+from operator import attrgetter
 from typing import Any
 
 from ...codec import JSON, decode, to_text
@@ -76,9 +77,8 @@ def decode_calls(document: str) -> Any:
 def end_of_brackets(text: str, at: int, string: str = JSON_STRING) -> int:
     """Where the first bracket from `at` on is closed. Those within a `string` do not count."""
     depth = 0
-    for found in re.compile(rf"(?s){string}|(?P<open>[({{[])|(?P<close>[)}}\]])").finditer(
-        text, at
-    ):
+    brackets = re.compile(rf"(?s){string}|(?P<open>[({{[])|(?P<close>[)}}\]])")
+    for found in brackets.finditer(text, at):
         depth += bool(found["open"]) - bool(found["close"])
         if found["close"] and depth <= 0:
             return found.end()
@@ -101,6 +101,10 @@ def with_unique_ids(message: JSON, history: list[JSON]) -> JSON:
     return {**message, "tool_calls": calls}
 
 
+def _opens_an_object(arguments: str) -> bool:
+    return arguments.lstrip().startswith("{")
+
+
 class _Call:
     def __init__(self, index: Any, call_id: str) -> None:
         self.index, self.id, self.name = index, call_id, ""
@@ -120,7 +124,7 @@ class _Call:
         """Whether a fragment that repeats the name has the first arguments, or more of them."""
         if name != self.name or not arguments:
             return False
-        return not self.arguments or not (arguments.lstrip().startswith("{") or self.is_complete())
+        return not self.arguments or not (_opens_an_object(arguments) or self.is_complete())
 
     def whole(self) -> JSON:
         function = {"name": self.name, "arguments": "".join(self.arguments)}
@@ -143,9 +147,9 @@ class StreamedCalls:
         name, arguments = function.get("name") or "", arguments_in(function)
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else to_text(arguments)
-        if self._announced and not name and arguments.lstrip().startswith("{"):
+        if self._announced and not name and _opens_an_object(arguments):
             name = self._announced
-        if index is None and not (call_id or name) and arguments.lstrip().startswith("{"):
+        if index is None and not (call_id or name) and _opens_an_object(arguments):
             self._make_room()
         call = self._owner(index, call_id, name, arguments)
         # A bare name after whole arguments is an echo, unless more arguments follow it.
@@ -153,7 +157,8 @@ class StreamedCalls:
         if call is None:
             if not (call_id or name or arguments):
                 return
-            self._all.append(call := _Call(index, call_id))
+            call = _Call(index, call_id)
+            self._all.append(call)
         if name != call.name:  # some servers split the name, and some resend all of it so far
             call.name = name if name.startswith(call.name) else call.name + name
         if arguments:
@@ -170,7 +175,7 @@ class StreamedCalls:
     def whole(self) -> list[JSON]:
         calls = [call for call in self._all if call.name or call.arguments]
         if len({call.index for call in calls if isinstance(call.index, int)}) == len(calls):
-            calls = sorted(calls, key=lambda call: call.index)
+            calls = sorted(calls, key=attrgetter("index"))
         return [call.whole() for call in calls]
 
     def _make_room(self) -> None:
@@ -183,9 +188,10 @@ class StreamedCalls:
 
     def _owner(self, index: Any, call_id: str, name: str, arguments: str) -> _Call | None:
         """The call that a fragment continues, or None if it starts one."""
-        call = self._known.get((index, call_id or None)) if call_id or index is not None else None
-        call = call or (self._last if index is None else self._known.get((index, None)))
-        opens = arguments.lstrip().startswith("{")
+        call = self._known.get((index, call_id)) if call_id else None
+        if call is None:
+            call = self._last if index is None else self._known.get((index, None))
+        opens = _opens_an_object(arguments)
         if call is None:  # a new index: a new call, unless the server counts fragments
             call = self._known.get((None, call_id)) if call_id else self._last
             if call and name:

@@ -28,6 +28,11 @@ def request_body(conversation: Conversation, model: Model, tools: list[JSON]) ->
     return {key: value for key, value in body.items() if value is not None}
 
 
+def token_limit_field(fields: JSON) -> str:
+    """The name under which a request, or a model's `params`, limits the length of a reply."""
+    return "max_completion_tokens" if "max_completion_tokens" in fields else "max_tokens"
+
+
 def without_streaming(body: JSON) -> JSON:
     """Streaming changes how a reply arrives, and nothing that it says."""
     return {key: value for key, value in body.items() if key not in ("stream", "stream_options")}

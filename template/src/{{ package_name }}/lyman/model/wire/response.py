@@ -130,6 +130,12 @@ def classify(body: Any, status: int = 200) -> Failure:
     return failure.replace(status=status, transient=transient, loading=loading)
 
 
+def may_refuse_a_schema(failure: Failure) -> bool:
+    """Whether this is how some server answers a `response_format` that it cannot enforce."""
+    is_named = re.search(r"(?i)format|schema|grammar", failure.message)
+    return failure.outcome == "error" and bool(is_named or failure.status in (400, 422, 501))
+
+
 def advised(failure: Failure, advice: str) -> Failure:
     return failure.replace(message=f"{failure.message.rstrip('.')}. {advice}".strip())
 

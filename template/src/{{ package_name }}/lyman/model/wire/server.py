@@ -52,7 +52,8 @@ class _Server:
             yield self._most_at_once
         finally:
             with self._lock:
-                (self._under_way if ticket.is_set() else self._waiting).remove(ticket)
+                holder = self._under_way if ticket.is_set() else self._waiting
+                holder.remove(ticket)
                 self._admit()
 
     def _admit(self) -> None:
@@ -150,7 +151,7 @@ def _with_advice(
 def _where_is_the_model(model: Model) -> str:
     given, mended = model.base_url.rstrip("/"), _usual_base_url(model.base_url)
     names = list_models(model)
-    is_listed = names is not None and (model.name in names or f"{model.name}:latest" in names)
+    is_listed = any(is_name_of(name, model.name) for name in names or ())
     if mended != given and (names is None or is_listed):
         return f"A base URL usually ends in /v1: set LYMAN_BASE_URL={mended}"
     if names is None:
@@ -209,6 +210,11 @@ def list_models(model: Model) -> list[str] | None:
     return None
 
 
+def is_name_of(listed: str, asked: str) -> bool:
+    """Whether a name that a server lists is the one that was asked for. Ollama adds a tag."""
+    return listed in (asked, f"{asked}:latest")
+
+
 def served_model(model: Model) -> tuple[str, str] | None:
     """The name of the model that would answer now, and what tells it from others of that name.
 
@@ -219,7 +225,7 @@ def served_model(model: Model) -> tuple[str, str] | None:
         return "(loading)", ""
     with suppress(TypeError, LookupError):
         listed = listing["data"]
-        named = [each for each in listed if each["id"] in (model.name, f"{model.name}:latest")]
+        named = [each for each in listed if is_name_of(each["id"], model.name)]
         if named or len(listed) == 1:  # llama-server has one model, which answers to any name
             entry = (named or listed)[0]
             return str(entry["id"]), to_text(_marks_of(entry, model))

@@ -63,20 +63,21 @@ def events(chunks: Iterable[bytes]) -> Iterator[Any]:
     for line in _lines(chunks):
         last = line or last
         if line.startswith(b"data:"):
+            content = line[5:]
             if data or name == b"error":
-                data.append(line[5:])
+                data.append(content)
                 continue
             try:  # nearly always the whole event, and some servers leave out the blank line
-                yield _decode(line[5:])
+                yield _decode(content)
             except ValueError:
                 with suppress(ValueError):
-                    mended, half = _rejoined(line[5:], half)
+                    mended, half = _rejoined(content, half)
                     yield _decode(mended)
                     continue
-                if line[5:].strip() == b"[DONE]":
+                if content.strip() == b"[DONE]":
                     yield DONE
                 elif name not in _HEARTBEATS:
-                    data.append(line[5:])
+                    data.append(content)
         elif not line.strip():
             payload = b"\n".join(data).strip()
             if name == b"error":
@@ -110,7 +111,7 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
             lines[0] = b"".join([*partial, lines[0]])
             partial = []
         yield from lines
-        after_cr = last == 13
+        after_cr = last == ord("\r")
         if unfinished:
             partial.append(unfinished)
     yield from (b"".join(partial), b"")
@@ -124,7 +125,8 @@ def join_stream(events: Iterable[Any], tools: Collection[str], tell: Tell | None
     reason, done, any_choice = None, False, False
     try:
         for event in events:
-            if done := event is DONE:
+            if event is DONE:
+                done = True
                 break
             if event is None:
                 continue
@@ -161,9 +163,8 @@ class _Message:
     def __init__(self, tools: Collection[str], tell: Tell | None) -> None:
         self._tell = tell
         self._tags = TagSplitter()
-        self._texts: dict[str, list[str]] = {
-            n: [] for n in ("content", "refusal", *THINKING_FIELDS)
-        }
+        names = ("content", "refusal", *THINKING_FIELDS)
+        self._texts: dict[str, list[str]] = {name: [] for name in names}
         self._opaque: JSON = {}
         self.calls = StreamedCalls(tools)
 
@@ -178,10 +179,12 @@ class _Message:
 
     def _add_other_fields(self, delta: JSON) -> str:
         thinking, content = split_parts(delta.get("content"))
-        self._texts[INLINE] += [thinking] if thinking else []
+        if thinking:
+            self._texts[INLINE].append(thinking)
         for name, value in delta.items():
             if value and name in THINKING_FIELDS:  # vLLM sends the same text under two names
-                self._texts[name].append(thinking := "".join(split_parts(value)))
+                thinking = "".join(split_parts(value))
+                self._texts[name].append(thinking)
             elif value and name == "refusal":
                 self._texts[name].append(str(value))
             elif value and name in OPAQUE_FIELDS:

@@ -12,7 +12,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from ...codec import JSON, decode
-from ..reply import Delta
 from .call_syntax import (
     AFTER_NAME,
     ELEMENT,
@@ -26,21 +25,21 @@ from .call_syntax import (
 )
 from .calls import unreadable
 
-_RESULT = r"<[|｜]?tool[_▁](?:response|result|output)"
+RESULT = r"<[|｜]?tool[_▁](?:response|result|output)"
 # A token that announces a call. One without bars may be the XML of an answer, and must say more.
 _MARK = (
-    rf"(?i:(?!{_RESULT}|<[^<>]{{0,40}}(?:end|suffix)[^<>]{{0,20}}>)"
+    rf"(?i:(?!{RESULT}|<[^<>]{{0,40}}(?:end|suffix)[^<>]{{0,20}}>)"
     r"(?:<[|｜][\w|｜▁]{0,20}(?:tool|action|python|function)[\w|｜▁]{0,30}>"
     r"|<[\w:]{0,20}(?:tool|function)_?(?:call|use|code)\w{0,20}>|<tools?>(?=\s*[{[])))"
     rf"|\[TOOL_[A-Z]+\]|{ELEMENT}|<\|channel\|>commentary|to=functions\.|functools(?=\[)|```tool"
 )
 # What stands before, between and after calls.
 _FRAME = (
-    rf"(?:[\s,;]|(?!{_RESULT})(?:{TOKEN})(?:assistant|function(?=<))?|commentary\b"
+    rf"(?:[\s,;]|(?!{RESULT})(?:{TOKEN})(?:assistant|function(?=<))?|commentary\b"
     r"|```(?:json|xml|tool\w*)?|functools(?=\[))*+"
 )
-_SENTENCE_ENDS = ".!?:…。！？：\n"
-_PLACE = rf"(?=[<\[]|to=functions|functools\[)|(?:\A|(?<=[{_SENTENCE_ENDS}]))[ \t]*+(?=\S)"
+SENTENCE_ENDS = ".!?:…。！？：\n"
+PLACE = rf"(?=[<\[]|to=functions|functools\[)|(?:\A|(?<=[{SENTENCE_ENDS}]))[ \t]*+(?=\S)"
 _QUOTE = r"(?ms:```(?!tool).*?(?:```|\Z)|(?<!`)`[^`\n]++`|^[ \t]*>[^\n]*)"
 _INTRODUCES_A_QUOTE = (
     r"(?i)\b(example|e\.g|such as|like (this|so)|looks? like|you (would|could|can)"
@@ -48,8 +47,7 @@ _INTRODUCES_A_QUOTE = (
 )
 _WHOLE_SOURCE = r"(?s)[\w.-]+\((\w+=.*|\{.*|[^()]*)\)"
 _HAS_ARGUMENTS = r"""["'](arguments|parameters)["']|\A[\w:.]+(\{|\[ARGS)|\A\[[\w.]+\("""
-_PREFIXES = ("call:", "print(", "default_api.", "functions.", "to=", "functools[", "Action: ")
-_HEAD = 160  # a call gives itself away within so many characters
+HEAD = 160  # a call gives itself away within so many characters
 _MOST_TRIES = 200  # which bounds the time that any text can take
 
 
@@ -82,7 +80,7 @@ def find_calls(content: str, tools: Collection[str]) -> TextCalls | None:
     text = content.strip()
     if not any(sign in text for sign in ("<", "[TOOL_", "```tool", "to=functions.", *tools)):
         return None
-    if re.match(_RESULT, text):  # the model has made up a result
+    if re.match(RESULT, text):  # the model has made up a result
         return TextCalls([])
     if _is_json_answer(unfenced(text), tools):
         return None
@@ -90,7 +88,7 @@ def find_calls(content: str, tools: Collection[str]) -> TextCalls | None:
     for start in islice(_starts(text, tools), _MOST_TRIES):
         if start < end:
             continue
-        if found.calls and re.search(_RESULT, text[end : start + _HEAD]):
+        if found.calls and re.search(RESULT, text[end : start + HEAD]):
             break
         run = _run_at(text, start, end, tools)
         if not run or (not run.marked and (found.calls or not _stands_alone(run))):
@@ -108,7 +106,7 @@ def find_calls(content: str, tools: Collection[str]) -> TextCalls | None:
 
 def _up_to_a_result(text: str) -> str:
     """A model may go on from its call to make up the result."""
-    return re.split(_RESULT, text, maxsplit=1)[0]
+    return re.split(RESULT, text, maxsplit=1)[0]
 
 
 def unfenced(text: str) -> str:
@@ -129,19 +127,19 @@ def _is_json_answer(text: str, tools: Collection[str]) -> bool:
 
 def _starts(text: str, tools: Collection[str]) -> Iterator[int]:
     """Where a call may start. Code and block quotes are passed over, but for a fence's start."""
-    for place in re.finditer(rf"[ \t]?(?P<quote>{_QUOTE})|(?=```tool)|{_PLACE}", text):
+    for place in re.finditer(rf"[ \t]?(?P<quote>{_QUOTE})|(?=```tool)|{PLACE}", text):
         if not place["quote"]:
-            if _may_open_a_call(text[place.end() : place.end() + _HEAD], tools):
+            if may_open_a_call(text[place.end() : place.end() + HEAD], tools):
                 yield place.end()
         elif place["quote"].startswith("```"):
             at = place.start("quote")
-            head = text[at : at + _HEAD]
-            if _may_open_a_call(head, tools) and not (at and re.match(r"```\w*\s*<", head)):
+            head = text[at : at + HEAD]
+            if may_open_a_call(head, tools) and not (at and re.match(r"```\w*\s*<", head)):
                 yield at
 
 
-def _may_open_a_call(head: str, tools: Collection[str]) -> bool:
-    at = _after_frame(head, 0)
+def may_open_a_call(head: str, tools: Collection[str]) -> bool:
+    at = after_frame(head, 0)
     if _is_marked(head, 0, at):
         return True
     if match(JSON_START, head, at):
@@ -151,13 +149,13 @@ def _may_open_a_call(head: str, tools: Collection[str]) -> bool:
     return _name_at(head, at, tools) in tools
 
 
-def _after_frame(text: str, at: int) -> int:
+def after_frame(text: str, at: int) -> int:
     frame = match(_FRAME, text, at)
     return frame.end() if frame else at
 
 
 def _is_marked(text: str, start: int, at: int) -> bool:
-    mark = re.compile(_MARK).search(text, start, at + _HEAD)
+    mark = re.compile(_MARK).search(text, start, at + HEAD)
     return mark is not None and mark.start() <= at
 
 
@@ -174,13 +172,13 @@ def _name_at(text: str, at: int, tools: Collection[str]) -> str:
 
 def _run_at(text: str, start: int, last_end: int, tools: Collection[str]) -> _Run | None:
     calls: list[JSON] = []
-    end, at = start, _after_frame(text, start)
+    end, at = start, after_frame(text, start)
     marked, before = _is_marked(text, start, at), text[last_end:start]
     with suppress(ValueError):
         while read := read_calls(text, at):
             calls += [{**call, "name": tool_name(call["name"], tools)} for call in read[0]]
-            end, at = read[1], _after_frame(text, read[1])
-            if not (_may_open_a_call(text[end : end + _HEAD], tools) or text[at : at + 1] == "{"):
+            end, at = read[1], after_frame(text, read[1])
+            if not (may_open_a_call(text[end : end + HEAD], tools) or text[at : at + 1] == "{"):
                 break
     name = _name_at(text, at, tools)
     if name in tools:
@@ -200,7 +198,7 @@ def _looks_like_a_call(text: str, start: int, at: int, tools: Collection[str]) -
     if match(r"[{[<]|[\w.:=-]{1,99}\s?[({[<]", text, at):
         return True
     begins_a_line = start == 0 or "\n" in text[start - 1 : at]
-    next_word = text[at : at + _HEAD].partition(" ")[0]
+    next_word = text[at : at + HEAD].partition(" ")[0]
     is_mention = text[at - 1] == " " and tool_name(next_word, tools) not in tools
     return begins_a_line and not is_mention
 
@@ -212,7 +210,7 @@ def _stands_alone(run: _Run) -> bool:
     if run.broken and _is_source(run):  # its arguments have no names, or it starts a sentence
         return not run.before and bool(re.fullmatch(_WHOLE_SOURCE, run.written))
     if run.broken:
-        return bool(re.search(_HAS_ARGUMENTS, run.written[:_HEAD]))
+        return bool(re.search(_HAS_ARGUMENTS, run.written[:HEAD]))
     if run.before and _is_source(run):  # as the last line of a list of functions is not
         return not run.after.strip() and run.calls[0]["arguments"] != "{}"
     if run.written.startswith("```"):
@@ -226,7 +224,7 @@ def _is_plain(run: _Run) -> bool:
     if not run.marked:  # it must be all of the reply, and be unlike an answer
         has_arguments = all(call["arguments"] is not None for call in run.calls)
         return has_arguments and not (run.before or run.after.strip() or _is_source(run))
-    if run.before.strip() and run.before.rstrip(" \t")[-1] not in _SENTENCE_ENDS:
+    if run.before.strip() and run.before.rstrip(" \t")[-1] not in SENTENCE_ENDS:
         return False
     return _ends_its_line(run) and not _introduces_a_quote(run.before)
 
@@ -242,68 +240,3 @@ def _ends_its_line(run: _Run) -> bool:
 
 def _introduces_a_quote(before: str) -> bool:
     return bool(re.search(_INTRODUCES_A_QUOTE, before[-200:]))
-
-
-class CallScreen:
-    """Passes a streamed reply on, up to the point where a call may begin."""
-
-    def __init__(self, tools: Collection[str]) -> None:
-        self._tools = tools
-        self._openers = (*tools, *_PREFIXES)
-        self._has_places = re.compile(rf"[<\[`={_SENTENCE_ENDS}]").search
-        self._restart()
-
-    def _restart(self) -> None:
-        self._text: list[str] = []
-        self._held: list[str] = []
-        self._at_a_start = True  # of a sentence
-        self._closed = False
-
-    def filter(self, deltas: list[Delta]) -> list[Delta]:
-        passed = []
-        for delta in deltas:
-            if delta.kind == "retract":
-                self._restart()
-            elif delta.kind == "text":
-                self._text.append(delta.text)
-                if self._held or self._at_a_start or self._has_places(delta.text):
-                    delta = Delta("text", self._safe_part(delta.text))
-                    if not delta.text:
-                        continue
-            passed.append(delta)
-        return passed
-
-    def release(self) -> list[Delta]:
-        """At the end: what was held back, if it has turned out to be no call."""
-        held = "".join(self._held)
-        if not held or is_call_as_text("".join(self._text), self._tools):
-            return []
-        return [Delta("text", held)]
-
-    def _safe_part(self, fragment: str) -> str:
-        self._held.append(fragment)
-        if self._closed:
-            return ""
-        lead = "\n" if self._at_a_start else "x"  # it stands for the text that has been passed on
-        text = lead + "".join(self._held)
-        end = len(text)
-        for place in re.compile(rf"(?=```)|{_PLACE}").finditer(text, 1):
-            head = text[place.end() : place.end() + _HEAD]
-            self._closed = _may_open_a_call(head, self._tools) or bool(re.match(_RESULT, head))
-            if self._closed or self._is_too_soon(head):
-                end = place.end()
-                break
-        self._held = [text[end:]] if text[end:] else []
-        self._at_a_start = bool(self._held) or text.rstrip(" \t")[-1] in _SENTENCE_ENDS
-        return text[1:end]
-
-    def _is_too_soon(self, head: str) -> bool:
-        """Whether more text could make `head` the start of a call."""
-        if len(head) >= _HEAD:
-            return False
-        if head[0] in "<[{`":
-            unfinished = rf"(?s){JSON_START}.*|\[?\s*\S*|<\S*(invoke|function|tool)[^<>\n]*"
-            return bool(re.fullmatch(unfinished, head[_after_frame(head, 0) :]))
-        if any(opener.startswith(head) for opener in self._openers):
-            return True
-        return head.startswith(self._openers) and len(head.split()) <= 4

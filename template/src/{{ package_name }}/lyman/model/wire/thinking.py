@@ -39,6 +39,11 @@ def thinking_of(message: JSON) -> str:
     return "\n".join(dict.fromkeys(message[name] for name in THINKING_FIELDS if message.get(name)))
 
 
+def text_in(message: JSON) -> str:
+    """What a message says, without its images and its thinking."""
+    return split_parts(message.get("content"))[1]
+
+
 def split_parts(content: Any) -> tuple[str, str]:
     """The thinking and the text in `content`: a string, null, a part or a list of parts."""
     if isinstance(content, list):
@@ -63,8 +68,10 @@ def split_tags(content: str, thought_already: bool = False) -> tuple[str, str]:
     for delta in TagSplitter(thought_already).feed(content, last=True):
         if delta.kind == "retract":
             thinking, text = thinking + text, []
+        elif delta.kind == "text":
+            text.append(delta.text)
         else:
-            (text if delta.kind == "text" else thinking).append(delta.text)
+            thinking.append(delta.text)
     return "".join(thinking).strip(), "".join(text)
 
 
@@ -149,10 +156,12 @@ class TagSplitter:
 
     def _text(self, text: str) -> Iterator[Delta]:
         if self._opener:
-            yield from [Delta("thinking", text)] if text else ()
+            if text:
+                yield Delta("thinking", text)
             return
         if self._answering:
-            self._text_so_far += [text] if text else []
+            if text:
+                self._text_so_far.append(text)
         elif text.strip():  # white space waits, and is dropped if it stands around a tag
             text = "".join(self._text_so_far) + text
             text = text.lstrip() if self.thought_already or self._framed else text

@@ -8,7 +8,7 @@ from ..config import Model
 from ..reply import Failure, Reply
 from .request import joined, without_streaming
 from .response import RAISE_THE_WINDOW, read_response
-from .server import look_up, post
+from .server import is_name_of, look_up, post
 from .thinking import split_parts
 
 # Each match takes at least one token in practically every tokenizer: a word, three digits, or four
@@ -135,10 +135,9 @@ def context_window(model: Model) -> tuple[int, str] | None:
 
 
 def _loaded_in_ollama(model: Model) -> JSON:
-    names = (model.name.lower(), f"{model.name.lower()}:latest")
     with suppress(TypeError, LookupError, AttributeError):
         for loaded in look_up(model, "../api/ps")["models"]:
-            if loaded["name"].lower() in names:
+            if is_name_of(loaded["name"].lower(), model.name.lower()):
                 return {**(loaded.get("details") or {}), **loaded}
     return {}
 

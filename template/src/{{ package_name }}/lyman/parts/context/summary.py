@@ -4,7 +4,16 @@ from zlib import crc32
 
 from ...codec import JSON, encode
 from ...conversation import Conversation
-from ...model import Delta, Exchange, Send, joined, preview, request_body, split_parts
+from ...model import (
+    Delta,
+    Exchange,
+    Send,
+    joined,
+    preview,
+    request_body,
+    text_in,
+    token_limit_field,
+)
 from .tokens import PER_MESSAGE, shortened, tokens_in
 
 _HEADING = "Summary of our conversation so far:\n"
@@ -60,13 +69,12 @@ def _request(exchange: Exchange, earlier: str, new: list[JSON], window: int, siz
     prompt = _PROMPT.format(transcript=transcript, words=size // 2)
     model = exchange.model.replace(stream=False)
     body = request_body(Conversation().with_user_message(prompt), model, [])
-    unset = dict.fromkeys(("response_format", "tool_choice", "parallel_tool_calls", "stop"))
-    limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
+    fields = {"response_format": None, "stop": None, token_limit_field(body): for_reply}
     asked = Exchange(exchange.conversation, model, body, purpose="summary")
-    return asked.with_body(**unset, **{limit: for_reply})
+    return asked.without_tools().with_body(**fields)
 
 
 def _line(message: JSON) -> str:
     calls = [call["function"] for call in message.get("tool_calls", ())]
     called = "".join(f" [called {call['name']} with {call['arguments']}]" for call in calls)
-    return f"{message['role']}: {split_parts(message.get('content'))[1]}{called}"
+    return f"{message['role']}: {text_in(message)}{called}"

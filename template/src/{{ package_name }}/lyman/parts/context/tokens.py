@@ -3,7 +3,7 @@
 import string
 
 from ...codec import JSON, to_text
-from ...model import split_parts
+from ...model import text_in, thinking_of
 
 PER_MESSAGE = 8  # the template's markers
 PER_CALL = 20
@@ -33,7 +33,7 @@ def tokens_in(text: str) -> int:
 
 def doubt_in(messages: list[JSON]) -> int:
     """By how much the estimate is too high for a tokenizer that knows the text's script."""
-    text = "".join(split_parts(message.get("content"))[1] for message in messages)
+    text = "".join(map(text_in, messages))
     return (len(text.encode(errors="replace")) - len(text)) * 85 // 100
 
 
@@ -51,9 +51,9 @@ def tokens_in_message(message: JSON) -> int:
     parts = content if isinstance(content, list) else []
     images = sum(part.get("type") != "text" for part in parts)
     texts = [
-        split_parts(content)[1],
+        text_in(message),
         *(call["function"]["name"] + call["function"]["arguments"] for call in calls),
-        message.get("reasoning_content") or message.get("reasoning") or "",
+        thinking_of(message),
     ]
     return PER_MESSAGE + PER_CALL * len(calls) + PER_IMAGE * images + tokens_in("".join(texts))
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ...codec import JSON
 from ...host import SetupError
-from ...model import split_parts
+from ...model import text_in
 from ...roles import SPLIT
 from ...text import one_line
 from ..command import Terminated
@@ -124,7 +124,7 @@ def show_help(chat: Chat) -> None:
 
 
 def _quoted(message: JSON) -> str:
-    return one_line(split_parts(message["content"])[1], 60)
+    return one_line(text_in(message), 60)
 
 
 COMMANDS: dict[str, Callable[[Chat], None]] = {
