@@ -3,6 +3,7 @@
 import pytest
 from my_agent.lyman.conversation import Conversation
 from my_agent.lyman.parts.approval import approval, pause_for_approval
+from my_agent.lyman.parts.subagent import hand_off
 from my_agent.lyman.pipeline import relay_worker, side_worker
 from my_agent.lyman.replay import assert_replays
 from my_agent.lyman.roles import APPROVE, EXECUTE
@@ -11,7 +12,7 @@ from my_agent.lyman.tools import tool
 from my_agent.lyman.trace.reader import Trace
 from pydantic import BaseModel, field_validator
 from support.agents import agent_with
-from support.traces import RELEASED, echo, recording, spliced
+from support.traces import RELEASED, echo, first, recording, spliced
 
 ran = []
 
@@ -154,3 +155,14 @@ def test_a_released_turn_that_went_on_with_nobody_to_ask_gets_a_truthful_verdict
         assert_replays(as_released(), RELEASED, turn=2)
     with pytest.raises(AssertionError, match=r"-confirm: true(?s:.*)\+runs: true"):
         assert_replays(as_released(refund_marks=[]), RELEASED, turn=2)
+
+
+def test_a_turn_that_paused_with_a_specialist_replays_with_that_specialist(path):
+    specialist = clerk(confirm=True).replace(system_prompt="You handle refunds.")
+    desk = spliced(agent_with("demo"), first(hand_off(specialist)))
+    runner = recording(desk, path, Scripted(call("refund", order=7), "Paid."), pause_for_approval)
+    paused = runner.ask("q")
+    runner.run(paused.with_decisions({paused.pending_tool_calls[0]["id"]: True}))
+
+    assert [turn["outcome"] for turn in assert_replays(desk, path)] == ["paused", "answered"]
+    assert ran == [7]

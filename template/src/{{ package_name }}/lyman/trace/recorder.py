@@ -37,8 +37,12 @@ from .writer import Chain, TraceFile
 RECENT_BYTES = 2 * 2**20
 SLOW = 0.01  # seconds from which a worker's own time is recorded
 
-# What a turn that goes on after a pause has, beyond its history and data.
-_STATE = ("decisions", "statuses", "usage", "model", "model_asked", "confidence")
+_STORED_APART = ("messages", "data", "turn_start", "rounds", "max_rounds")
+_OF_AN_ENDING = ("outcome", "answer", "value", "error", "guess")
+# All else that a turn has when it goes on after a pause, such as its decisions.
+_STATE = [
+    name for name in Conversation.__struct_fields__ if name not in _STORED_APART + _OF_AN_ENDING
+]
 
 
 class Tracer:
