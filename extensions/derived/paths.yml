@@ -178,6 +178,7 @@ _exclude:
     pipeline/run.py
     pipeline/stages.py
     pipeline/testing.py
+    pipeline/traits.py
     pipeline/workers.py
     replay/__init__.py
     replay/difference.py

@@ -43,8 +43,8 @@ PUBLIC = {
     },
     "Pipeline": {
         "pipeline": "source_worker relay_worker side_worker filter_worker splitter_worker "
-        "batch_worker trailing_worker group_worker gather_worker Gang Pipeline",
-        "pipeline.stages": "Spliceable Options",
+        "batch_worker trailing_worker group_worker gather_worker Gang Pipeline Options",
+        "pipeline.stages": "Spliceable",
     },
     "Tests and traces": {
         "testing": "Scripted call",

@@ -6,7 +6,7 @@ The circuit stays synchronous. Each such turn runs on its own thread, so none wa
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from contextvars import copy_context
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from threading import Thread
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,15 @@ from .conversation import Conversation
 from .model import Delta, Exchange, on_delta
 from .pipeline import relay_worker
 from .roles import REQUEST
-from .scope import Cancellation, Circuit, Scope, Splice, current_turn, running_cancellation
+from .scope import (
+    Cancellation,
+    Circuit,
+    Scope,
+    Splice,
+    current_turn,
+    next_from,
+    running_cancellation,
+)
 from .tools import Call, watch_calls
 
 # Takes a scope, a cancellation and any further splices, and returns the finished turn.
@@ -60,10 +68,7 @@ def streamed(take_turn: TakeTurn, scope: Scope) -> Generator[Event, None, None]:
     inbox: SimpleQueue[Event | BaseException] = SimpleQueue()
     with _under_way(take_turn, scope, inbox.put, _stream_events):
         while True:
-            try:
-                event = _opened(inbox.get(timeout=0.2))  # on Windows, Ctrl-C does not end a wait
-            except Empty:
-                continue
+            event = _opened(next_from(inbox))
             yield event
             if event.kind == "end":
                 return

@@ -5,9 +5,10 @@ It reaches workers, tools and nested turns through context variables, and is nev
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from math import inf
+from queue import Empty, SimpleQueue
 from threading import Event, RLock
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,10 +22,11 @@ if TYPE_CHECKING:
 
 Circuit = Pipeline[Conversation]
 Splice = Callable[[Circuit], Circuit]
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Seconds that a wait may go without a look for cancellation, or on Windows for Ctrl-C.
-_GLANCE = 0.2
+GLANCE = 0.2
 _cancelling = RLock()
 
 
@@ -197,7 +199,7 @@ class Cancellation:
     def wait(self, event: Event, seconds: float = inf) -> bool:
         """`event.wait(seconds)`, except that it raises Cancelled when it is time to stop."""
         deadline = monotonic() + seconds
-        while not event.wait(min(deadline - monotonic(), _GLANCE)):
+        while not event.wait(min(deadline - monotonic(), GLANCE)):
             self.check()
             if monotonic() >= deadline:
                 return False
@@ -215,3 +217,10 @@ def current_cancellation() -> Cancellation:
 def sleep(seconds: float) -> None:
     """Like `time.sleep`, but it does not hold up a turn that is cancelled."""
     current_cancellation().wait(Event(), seconds)
+
+
+def next_from(queue: SimpleQueue[T]) -> T:
+    """Like `queue.get()`, but Ctrl-C ends the wait on Windows too."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=GLANCE)

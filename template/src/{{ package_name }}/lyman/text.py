@@ -31,3 +31,7 @@ def one_line(text: str, limit: int = 200) -> str:
 def well_formed(text: str) -> str:
     """`text` without lone surrogates, which file names can hold and UTF-8 cannot."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

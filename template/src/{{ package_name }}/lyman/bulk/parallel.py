@@ -1,18 +1,16 @@
 """Works on many items at once, without reading ahead of the work."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from threading import Thread
 from typing import Generic, TypeVar
 
-from ..scope import Cancellation, running_cancellation
+from ..scope import Cancellation, next_from, running_cancellation
 
 A = TypeVar("A")
 B = TypeVar("B")
 
 MAX_JOBS = 512
-_GLANCE = 0.2  # seconds. On Windows, Ctrl-C does not end a wait that has no limit.
 
 
 def in_parallel(
@@ -58,10 +56,7 @@ class _Crew(Generic[A, B]):
 
     def collect(self) -> Iterator[tuple[A, B]]:
         """The next item to finish, unless its work raised."""
-        result = None
-        while result is None:
-            with suppress(Empty):
-                result = self._finished.get(timeout=_GLANCE)
+        result = next_from(self._finished)
         self.busy -= 1
         if isinstance(result, BaseException):
             self.failure = self.failure or result

@@ -16,9 +16,9 @@ from .chat import Chat, chat_in, text_and_images
 from .index import Index
 from .lines import has_stray_bytes, read_text, wrong_encoding
 from .sources import IMAGES, open_source, peek
-from .table import FILE, MESSAGES, Entry, Reading, column_name
+from .table import FILE, MESSAGES, Entry, Reading
 
-__all__ = ["Id", "Reading", "Row", "as_text", "begin_turn", "column_name", "read_rows"]
+__all__ = ["Id", "Reading", "Row", "as_text", "begin_turn", "read_rows"]
 
 Id = str | int | float
 

@@ -10,7 +10,7 @@ from ..host import setting
 from ..replay import fork, read_whole, replay
 from ..replay.turns import environment, variables_of
 from ..shells.command import exit_code, stdout_kept_clean
-from ..text import one_line, printable, say
+from ..text import counted, one_line, printable, say
 from ..trace.format import OVERRIDES
 from ..trace.reader import Trace, Turn
 from .project import Refusal, load_agent
@@ -66,12 +66,12 @@ def _compare(trace: Trace, turns: list[Turn]) -> int:
         for line in str(difference).split("\n"):
             click.secho(line, fg=_COLOURS.get(line[:1]))
         return 1
-    checked = f"{_counted(len(turns), 'turn')}, {_counted(tally['requests'], 'request')}"
+    checked = f"{counted(len(turns), 'turn')}, {counted(tally['requests'], 'request')}"
     click.echo(f"Nothing differs in {checked}.")
     tally["cut short"] = sum(turn.was_cut_short for turn in turns)
     for name, (noun, remark) in _UNCHECKED.items():
         if tally[name]:
-            click.echo(remark.format(_counted(tally[name], noun)))
+            click.echo(remark.format(counted(tally[name], noun)))
     return 0
 
 
@@ -89,7 +89,3 @@ def _fork(trace: Trace, turn: Turn, from_round: int) -> int:
     if today.answer is not None:
         print(printable(today.answer) if sys.stdout.isatty() else today.answer)
     return exit_code(today)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 from ..host import setting
 from ..runner import Agent, Runner, Splice
+from ..shells.command import empty_stdin
 from .project import PACKAGE, Refusal, load_agent
 
 _MODULES = {"celery": "worker"}  # an extra whose file has another name
@@ -89,8 +90,7 @@ def _cut_off() -> Iterator[None]:
             raise PermissionError("A diagram sends and serves nothing. Build the Runner first.")
 
     sys.addaudithook(refuse_sockets)  # which cannot be taken away again
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
+    empty_stdin()
     try:
         yield
     finally:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from ..text import counted
 from ..trace.reader import Trace
 from .pages import write_page
 from .project import Refusal
@@ -31,4 +32,4 @@ def command(path: Path, out: Path | None) -> None:
     # Messages stay stored once, as in the trace, so the page is no larger than the trace.
     data = {name: getattr(trace, name) for name in ("turns", "values", "links", "damaged")}
     write_page(out, path.name, data, *ASSETS)
-    click.echo(f"Wrote {out}: {len(trace.turns):,} turn{'s' * (len(trace.turns) != 1)}.")
+    click.echo(f"Wrote {out}: {counted(len(trace.turns), 'turn')}.")

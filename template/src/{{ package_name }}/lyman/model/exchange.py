@@ -6,8 +6,7 @@ from typing import Any, Self, Unpack
 from ..codec import JSON, Record
 from ..conversation import Conversation
 from ..host.secrets import hide
-from ..pipeline import Worker
-from ..pipeline.stages import Options
+from ..pipeline import Options, Worker
 from ..pipeline.workers import for_each_item
 from .config import Model
 from .reply import Delta, Failure, Reply

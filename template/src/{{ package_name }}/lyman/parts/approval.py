@@ -7,11 +7,10 @@ Runner(AGENT, pause_for_approval)                                 # decide later
 from collections.abc import Callable
 from typing import Unpack
 
-from ..pipeline import Worker, group_worker, relay_worker
-from ..pipeline.stages import Options
+from ..pipeline import Options, Worker, group_worker, relay_worker
 from ..roles import APPROVE, TOOL_CALLS
 from ..runner import Circuit
-from ..tools import Call, ToolError
+from ..tools import Call
 
 # True approves. Anything else denies, and text is the reason that the model is given.
 Approver = Callable[[Call], bool | str | None]
@@ -49,9 +48,4 @@ def pause_for_approval(circuit: Circuit, when: Callable[[Call], object] | None =
 
 def _checked(call: Call) -> Call:
     """Nobody is asked about a call that could not run. The model is told what is wrong with it."""
-    if call.needs_approval:
-        try:
-            call.checked_arguments()
-        except ToolError as error:
-            return call.with_error(str(error))
-    return call
+    return call.checked() if call.needs_approval else call

@@ -7,7 +7,7 @@ from ..conversation import Conversation
 from ..host import SetupError
 from ..model import Delta, Exchange, Send
 from ..pipeline import relay_worker
-from ..pipeline.stages import name_of
+from ..pipeline.traits import name_of
 from ..roles import MODEL_CALL
 from ..runner import Circuit, Splice
 from ..text import clip

@@ -6,7 +6,8 @@ from ..codec import JSON
 from ..host import SetupError
 from ..model import Exchange, Send, joined
 from ..pipeline import SpliceError, relay_worker
-from ..pipeline.stages import Row, name_of
+from ..pipeline.stages import Row
+from ..pipeline.traits import name_of
 from ..roles import REQUEST, RETRY, RETRY_ORDER, SPLIT
 from ..runner import Circuit, Splice
 from ..tools import Call, Tool

@@ -10,7 +10,7 @@ from ..codec import JSON
 from ..conversation import Conversation
 from ..model import Exchange
 from ..pipeline import Gang, Worker, relay_worker
-from ..pipeline.stages import name_of
+from ..pipeline.traits import name_of
 from ..roles import REQUEST
 from ..runner import Agent, Rounds, Runner, Splice
 from ..scope import Scope, current_turn, why_unapproved

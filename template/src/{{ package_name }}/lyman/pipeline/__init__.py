@@ -3,7 +3,8 @@
 from .handoff import Immutable, Policy, PolicyViolation, freeze
 from .pipeline import Pipeline, SourceEmpty, source_worker
 from .run import culprit
-from .stages import Gang, Node, Role, SpliceError, Stage, Worker
+from .stages import Gang, SpliceError, Stage, Worker
+from .traits import Node, Options, Role
 from .workers import (
     batch_worker,
     filter_worker,
@@ -19,6 +20,7 @@ __all__ = [
     "Gang",
     "Immutable",
     "Node",
+    "Options",
     "Pipeline",
     "Policy",
     "PolicyViolation",

@@ -7,21 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, cast
 
 from .handoff import Policy, check_policy
-from .run import Run, blame
-from .stages import (
-    End,
-    Gang,
-    Next,
-    Node,
-    Options,
-    Out,
-    Row,
-    Spliceable,
-    SpliceError,
-    Stage,
-    chain_of,
-    links,
-)
+from .run import End, Run, blame
+from .stages import Gang, Next, Out, Row, Spliceable, SpliceError, Stage, chain_of, links
+from .traits import Node, Options
 
 if TYPE_CHECKING:
     from queue import Queue
@@ -156,10 +144,10 @@ def source_worker(
     `None` is an ordinary item. A function ends its items by raising StopIteration.
     """
     stage: Stage[Any, T] = Stage("source", source, name=name, tags=tags)
-    if _is_queue(source) or isinstance(source, Iterable):
-        stage.doc = (
-            f"Takes the next item from a {'queue' if _is_queue(source) else type(source).__name__}."
-        )
+    if _is_queue(source):
+        stage.doc = "Takes the next item from a queue."
+    elif isinstance(source, Iterable):
+        stage.doc = f"Takes the next item from a {type(source).__name__}."
     elif not callable(source):
         raise TypeError(f"A source is a queue, an iterable or a function, not {source!r}.")
     return Pipeline((stage,))

@@ -7,7 +7,14 @@ from itertools import chain
 from typing import Any
 
 from .handoff import ADVICE, HANDOFFS, Policy, PolicyViolation, refreeze
-from .stages import End, Row, Stage, Step, Worker
+from .stages import Row, Stage, Step, Worker
+
+
+class End:
+    """Follows the last item, so that workers let go of what they hold."""
+
+    def __init__(self, origin: Any = None) -> None:
+        self.origin = origin  # the item that a fan-out gang was working on
 
 
 class Run:

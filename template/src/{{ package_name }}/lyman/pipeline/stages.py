@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial
-from inspect import cleandoc, unwrap
+from inspect import cleandoc
 from itertools import takewhile
 from operator import attrgetter
-from typing import Any, Generic, Self, TypedDict, TypeGuard, TypeVar, Unpack
+from typing import Any, Generic, Self, TypeGuard, TypeVar, Unpack
 
-from .handoff import Policy, check_policy
+from .handoff import check_policy
+from .traits import Node, Options, Role, name_of, source_of, without_partial
 
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out", covariant=True)
@@ -21,56 +22,13 @@ Step = Callable[[Any], Iterable[Any]]
 # Called with an item and a function that runs the wrapped stage on one item.
 Wrapper = Callable[[Any, Callable[[Any], Any]], Any]
 Row = tuple["Stage[Any, Any]", ...]
+Place = Role | str
 # Takes a stage and those attached to it, and gives the stages that stand in their place.
 Edit = Callable[["Stage[Any, Any]", Row], Row]
 
 
 class SpliceError(LookupError):
     """A splice found no place, or several where it needs one."""
-
-
-class End:
-    """Follows the last item, so that workers let go of what they hold."""
-
-    def __init__(self, origin: Any = None) -> None:
-        self.origin = origin  # the item that a fan-out gang was working on
-
-
-class Role:
-    """The job that a stage does, whatever its name. A stage that replaces it inherits the role."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-
-Place = Role | str
-
-
-class Options(TypedDict, total=False):
-    """What every worker and gang accepts."""
-
-    name: str  # by default, the function's
-    role: Role  # how the stock parts find it
-    tags: Iterable[str]
-    policy: Policy  # by default, that of the gang or pipeline around it
-    when: Callable[[Any], object]  # act only on items that pass, and hand the others on
-    on_failure: Callable[[BaseException], object]  # called when any stage fails a shift()
-    attached: bool  # it stays with the stage before it: `after` and `wrap` treat the two as one
-    order: int  # its depth among layers: see Spliceable.layer()
-
-
-class Node(TypedDict):
-    """A stage as plain data."""
-
-    name: str
-    kind: str
-    role: str | None
-    tags: list[str]
-    policy: Policy | None
-    when: str | None
-    doc: str
-    source: str | None  # file:line
-    stages: list[Node]
 
 
 class Stage(Generic[In, Out]):
@@ -97,7 +55,7 @@ class Stage(Generic[In, Out]):
         self.on_failure = options.get("on_failure")
         self.attached = options.get("attached", False)
         self.order = options.get("order")
-        self.doc = (_unwrapped(fn).__doc__ or "") if callable(fn) else ""
+        self.doc = (without_partial(fn).__doc__ or "") if callable(fn) else ""
 
     def __or__(self, other: Stage[Out, Next]) -> Gang[In, Next]:
         return chain_of((*links(self), *links(other)))
@@ -115,7 +73,7 @@ class Stage(Generic[In, Out]):
             policy=self.policy,
             when=name_of(self.when) if self.when else None,
             doc=cleandoc(self.doc),
-            source=_source_of(self.fn),
+            source=source_of(self.fn),
             stages=[stage.topology() for stage in (*self.stages, *self.shows)],
         )
 
@@ -195,7 +153,11 @@ class Spliceable:
 
     def without(self, tag: str) -> Self:
         """Take out each stage that has `tag`. Of a layer, the stages inside it stay."""
-        return self._rebuilt(lambda path, stage: tag in stage.tags, _peel_off)
+
+        def has_tag(path: str, stage: Stage[Any, Any]) -> bool:
+            return tag in stage.tags
+
+        return self._rebuilt(has_tag, _peel_off)
 
     def unsealed(self) -> Self:
         """Let splices reach into the gangs that were sealed."""
@@ -214,13 +176,7 @@ class Spliceable:
             return f"//{path}".endswith(f"/{place}")
 
         found = sum(is_there(path, stage) for path, stage in self.walk())
-        if isinstance(place, Role):
-            problem = "" if found else f"No stage has the role {place.name!r}"
-        elif every or found == 1:
-            problem = ""
-        else:
-            problem = f"{f'{found} stages are' if found else 'No stage is'} called {place!r}"
-        if problem:
+        if problem := _fault_in(place, found, every):
             paths = ", ".join(path for path, _ in self.walk())
             raise SpliceError(f"{problem}. There are: {paths}.")
         return self._rebuilt(is_there, edit)
@@ -269,6 +225,14 @@ class Gang(Spliceable, Stage[In, Out]):
         self.doc = doc or self.doc
 
 
+def _fault_in(place: Place, found: int, every: bool) -> str:
+    if isinstance(place, Role):
+        return "" if found else f"No stage has the role {place.name!r}"
+    if every or found == 1:
+        return ""
+    return f"{found} stages are called {place!r}" if found else f"No stage is called {place!r}"
+
+
 def _is_open(stage: Stage[Any, Any]) -> TypeGuard[Gang[Any, Any]]:
     return isinstance(stage, Gang) and not stage.sealed
 
@@ -315,23 +279,3 @@ def links(stage: Stage[Any, Any]) -> Row:
     if not isinstance(stage, Stage):
         raise TypeError(f"{stage!r} is not a stage. Make a function one with relay_worker(fn).")
     return stage.stages if stage.kind == "chain" else (stage,)
-
-
-def name_of(fn: object) -> str:
-    fn = _unwrapped(fn)
-    return getattr(fn, "__name__", type(fn).__name__)
-
-
-def _unwrapped(fn: Any) -> Any:
-    return getattr(fn, "func", fn)  # the function in a functools.partial
-
-
-def _source_of(fn: Any) -> str | None:
-    """Where `fn` was written, and not where its decorator was."""
-    if not callable(fn):
-        return None
-    fn = unwrap(_unwrapped(fn))
-    if not hasattr(fn, "__code__"):  # a callable object
-        fn = unwrap(type(fn).__call__)
-    code = getattr(fn, "__code__", None)
-    return f"{code.co_filename}:{code.co_firstlineno}" if code else None

@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, Unpack
 
-from .stages import End, Options, Step, Worker
+from .run import End
+from .stages import Step, Worker
+from .traits import Options
 
 A = TypeVar("A")
 B = TypeVar("B")

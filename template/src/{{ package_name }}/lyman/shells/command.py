@@ -105,9 +105,13 @@ class _PatientInput(io.RawIOBase):
 def take_stdin() -> BinaryIO:
     """The piped input. It is moved away from stdin, where a tool's subprocess could eat it."""
     piped = io.BufferedReader(_PatientInput(os.dup(0)))
+    empty_stdin()
+    return piped
+
+
+def empty_stdin() -> None:
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
-    return piped
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from uuid import uuid4
 from ..conversation import Conversation
 from ..host import number
 from ..runner import Runner
+from ..scope import GLANCE
 from ..text import one_line, printable
 from .command import finish_tools, log_to_stderr, on_stop_signals
 from .events import LOG_LAYOUT, Refused, log, run_event
@@ -79,7 +80,7 @@ def serve(runner: Runner, supplier: Callable[[Events], object]) -> None:
     with ThreadPoolExecutor(1, "supplier") as thread:
         served = thread.submit(supply_and_drain)
         while not served.done():
-            wait([served], timeout=0.2)  # on Windows, a signal does not end a wait
+            wait([served], timeout=GLANCE)  # on Windows, a signal does not end a wait
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     finish_tools(log.warning)
     served.result()

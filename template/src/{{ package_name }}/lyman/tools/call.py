@@ -58,6 +58,14 @@ class Call(Record, frozen=True):
         """What the tool would be called with. Raises ToolError if it could not be."""
         return self.tool.check(self.arguments)
 
+    def checked(self) -> Self:
+        """This call, with an error as its result if its tool or its arguments are wrong."""
+        try:
+            self.checked_arguments()
+        except ToolError as error:
+            return self.with_error(str(error))
+        return self
+
     def with_result(self, result: str, status: CallStatus = "ran") -> Self:
         """Answer the call, which then does not run."""
         return self.replace(result=hide(well_formed(result)), status=status)

@@ -13,7 +13,8 @@ from ..codec.shapes import Shape
 from ..conversation import UNREADABLE
 from ..host import SetupError
 from ..pipeline import Immutable
-from ..pipeline.stages import Row, name_of
+from ..pipeline.stages import Row
+from ..pipeline.traits import name_of
 from ..text import clip
 from .signature import documentation_of, parameters_in, parameters_of
 

@@ -7,12 +7,13 @@ from typing import Any, get_type_hints
 from ..codec import JSON
 from ..codec.shapes import NO_DEFAULT, Field, Shape, of_fields, of_schema
 from ..codec.typed import check_default, of_type
+from ..pipeline.traits import without_partial
 from .docstring import split_docstring
 
 
 def documentation_of(fn: Callable[..., Any], schema: JSON | None) -> tuple[str, dict[str, str]]:
     """The description, and what the docstring says of each parameter."""
-    plain = _without_partial(fn)
+    plain = without_partial(fn)
     docstrings = [plain.__doc__]
     if callable(plain) and inspect.isfunction(call := type(plain).__call__):
         docstrings.append(call.__doc__)
@@ -23,7 +24,7 @@ def documentation_of(fn: Callable[..., Any], schema: JSON | None) -> tuple[str, 
 
 def parameters_of(fn: Callable[..., Any], explanations: dict[str, str]) -> Shape:
     """The shape of `fn`'s keyword arguments. Raises TypeError for one that JSON cannot carry."""
-    plain = _without_partial(fn)
+    plain = without_partial(fn)
     if inspect.isasyncgenfunction(plain):
         raise TypeError("it is an async generator, and must return its result")
     hints, fields = _hints(plain), []
@@ -66,10 +67,6 @@ def _explained(schema: Any, explanation: str | None) -> Any:
         return schema
     texts = dict.fromkeys([explanation, schema.get("description") or explanation])
     return {**schema, "description": " ".join(texts)}
-
-
-def _without_partial(fn: Any) -> Any:
-    return getattr(fn, "func", fn)
 
 
 def _function(plain: Any) -> Any:

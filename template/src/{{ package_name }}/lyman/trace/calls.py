@@ -6,7 +6,7 @@ from typing import Any
 from ..codec import JSON
 from ..pipeline import Node
 from ..roles import APPROVE, EXECUTE, SPLIT
-from ..tools import Call, ToolError
+from ..tools import Call
 from .outline import walk
 
 
@@ -18,16 +18,8 @@ def terms_of(call: Call) -> JSON:
         "arguments": call.arguments,
         "confirm": bool(tool and tool.confirm),
         "alone": bool(tool and tool.alone),
-        "runs": call.result is None and not call.needs_approval and _is_valid(call),
+        "runs": call.result is None and not call.needs_approval and call.checked().result is None,
     }
-
-
-def _is_valid(call: Call) -> bool:
-    try:
-        call.checked_arguments()
-    except ToolError:
-        return False
-    return True
 
 
 def gatekeepers(agent: Any) -> list[str]:

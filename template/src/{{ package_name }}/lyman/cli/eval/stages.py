@@ -8,7 +8,7 @@ from ...parts.layers import layer
 from ...pipeline import relay_worker, side_worker
 from ...roles import EXECUTE, RETRY, SEND
 from ...scope import Circuit, inherited
-from ...tools import Call, ToolError
+from ...tools import Call
 
 Address = tuple[str, str]  # a server's URL, and the name that it is asked for
 
@@ -44,10 +44,9 @@ def stand_in(call: Call) -> Call:
         return call
     if notes.get().run_tools or not (call.tool.alone or call.tool.confirm):
         return call.with_decision(True) if call.needs_approval else call
-    try:
-        call.checked_arguments()
-    except ToolError as error:
-        return call.with_error(str(error))
+    call = call.checked()
+    if call.result is not None:
+        return call
     notes.get().stood_in.append(call.name)
     return call.with_result(f"{call.name} succeeded.")
 

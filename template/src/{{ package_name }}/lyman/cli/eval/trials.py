@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -17,7 +18,6 @@ from ...conversation import Conversation, Usage
 from ...parts.cache import Attempt, attempt, cached, open_cache
 from ...roles import SEND
 from ...runner import Circuit, Runner, Splice
-from ...scope import Cancellation
 from ...trace.recording import noting
 from .cases import Case
 from .stages import Notes, notes, stand_ins, witnesses
@@ -77,29 +77,27 @@ class Bench(NamedTuple):
         self, variant: Variant, runner: Runner, cases: Sequence[Case], served: "_Served"
     ) -> Run:
         """The trials that are left when the server goes down are errors."""
-        outage, cancellation = Outage(variant.agent), Cancellation()
+        outage = Outage(variant.agent)
 
         def run(job: tuple[int, int]) -> Trial:
             at, repeat = job
             notes.set(Notes(self.run_tools))
             with noting(case=cases[at].row.id, variant=variant.name, repeat=repeat) as traced:
-                trial = _trial(variant, runner, cases[at], repeat, cancellation)
+                trial = _trial(variant, runner, cases[at], repeat)
                 traced.update(verdict=trial.verdict, why=trial.why)
             return trial
 
         planned = outage.until_down(product(_in_cache_order(cases), range(self.repeats)))
         done = {}
-        try:
-            with Progress(len(cases) * self.repeats, variant.name) as progress:
-                for job, trial in in_parallel(run, planned, self.jobs):
-                    if mix_up := served.mix_up(variant, trial):
-                        return [[Trial("error", "not_run", mix_up)] * self.repeats for _ in cases]
-                    done[job] = trial
-                    progress.advance(failed=trial.verdict != "passed")
-                    if trial.outcome == "error" or not trial.cached:  # a hit proves no server
-                        outage.note(trial.outcome, trial.why)
-        finally:
-            cancellation.cancel()  # after Ctrl-C, no turn may go on to start another tool
+        finished = in_parallel(run, planned, self.jobs)
+        with Progress(len(cases) * self.repeats, variant.name) as progress, closing(finished):
+            for job, trial in finished:
+                if mix_up := served.mix_up(variant, trial):
+                    return [[Trial("error", "not_run", mix_up)] * self.repeats for _ in cases]
+                done[job] = trial
+                progress.advance(failed=trial.verdict != "passed")
+                if trial.outcome == "error" or not trial.cached:  # a hit proves no server
+                    outage.note(trial.outcome, trial.why)
         skipped = Trial("error", "not_run", outage.reason)
         repeats = range(self.repeats)
         return [[done.get((at, n), skipped) for n in repeats] for at in range(len(cases))]
@@ -141,14 +139,12 @@ def _in_cache_order(cases: Sequence[Case]) -> list[int]:
     return [at for group in groups.values() for _, at in sorted(group)]
 
 
-def _trial(
-    variant: Variant, runner: Runner, case: Case, repeat: int, cancellation: Cancellation
-) -> Trial:
+def _trial(variant: Variant, runner: Runner, case: Case, repeat: int) -> Trial:
     attempt.set(current := Attempt(repeat))
     event_id = f"eval/{variant.name}/{case.row.id}/{repeat}"
     conversation = case.row.conversation(variant.agent).with_data(event_id=event_id)
     started = monotonic()
-    turn = runner.run(conversation, cancellation=cancellation)
+    turn = runner.run(conversation)
     seconds = monotonic() - started + current.seconds_saved
     seen = notes.get()
     return _judged(variant, case, turn, seen)._replace(

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ...codec import JSON, encode
-from ...scope import current_cancellation
+from ...scope import GLANCE, current_cancellation
 from ..config import Model
 from ..reply import Failure
 
@@ -24,7 +24,6 @@ MAX_REPLY_BYTES = 128 * 2**20  # about half a million streamed tokens
 CONNECT_TIMEOUT = 10.0
 # On Windows, neither Ctrl-C nor another thread can end a wait on a socket.
 READS_IN_STEPS = sys.platform == "win32"
-_STEP = 0.2
 
 # By base URL. Each request has a transport to itself, and no shared httpx.Client. A client does not
 # say which socket a cancelled request waits on, it makes a round cost 1.3 times that of a bare
@@ -77,7 +76,7 @@ def _read_in_steps(read: Callable[[int, float], bytes], size: int, timeout: floa
     deadline = monotonic() + timeout
     while True:
         try:
-            return read(size, _STEP)
+            return read(size, GLANCE)
         except Exception as error:
             if not isinstance(error.__cause__, TimeoutError) or monotonic() > deadline:
                 raise

@@ -11,6 +11,7 @@ from typing import Any
 from ...codec import JSON, encode
 from ...model import Model, served_model
 from ...parts.structured import structure_of
+from ...pipeline.traits import without_partial
 from ...runner import Runner
 from .source import Source, is_own, own_modules
 
@@ -23,7 +24,7 @@ def maker_of(runner: Runner) -> JSON:
     wiring.add(agent.circuit)
     wiring.add_splices(agent)
     # The circuit as it was built, as a shell or the environment may have added to it.
-    functions = [getattr(stage.fn, "func", stage.fn) for _, stage in runner.circuit.walk()]
+    functions = [without_partial(stage.fn) for _, stage in runner.circuit.walk()]
     for function in filter(is_own, functions):
         wiring.add(function)
     imported = [value for module in own_modules() for value in vars(module).values()]

@@ -8,7 +8,7 @@ from ...codec import JSON
 from ...host import SetupError
 from ...model import text_in
 from ...roles import SPLIT
-from ...text import one_line
+from ...text import counted, one_line
 from ..command import Terminated
 from .chat import Chat
 from .keyboard import exact_json
@@ -22,7 +22,7 @@ def greet(chat: Chat) -> None:
     chat.screen.line(_describe_agent(chat), "cyan")
     if name := chat.session.name:
         count = len(chat.session.turns)
-        state = f"resumed after {count} turn{'s' * (count > 1)}" if count else "new"
+        state = f"resumed after {counted(count, 'turn')}" if count else "new"
         waits = "; a call waits for a decision" if chat.session.waiting else ""
         chat.screen.line(f"session  {name} ({state}{waits})", "cyan")
     chat.screen.line(f"/help lists the commands. {HOW_TO_LEAVE}", "dim")
