@@ -142,9 +142,8 @@ class Runner:
         """The turn's events as they happen, and last the turn. Leaving the loop cancels it."""
         from .events import streamed
 
-        return streamed(
-            partial(self._take_turn, self._begun(conversation)), new_scope(self.agent, deps)
-        )
+        take_turn = partial(self._take_turn, self._begun(conversation))
+        return streamed(take_turn, new_scope(self.agent, deps))
 
     def stream_async(
         self, conversation: Conversation | str, *, deps: Any = None

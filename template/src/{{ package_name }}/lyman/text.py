@@ -11,7 +11,11 @@ def printable(text: str) -> str:
     """`text` with control characters spelled out. Safe on any fragment of a stream."""
     if text.isprintable():
         return text
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
+    return _CONTROLS.sub(_spelt_out, text.replace("\r", ""))
+
+
+def _spelt_out(found: re.Match[str]) -> str:
+    return ascii(found[0])[1:-1]
 
 
 def say(message: str) -> None:

@@ -42,6 +42,11 @@ class Reading(NamedTuple):
         """The names that mean something to the reader."""
         return {self.id, *self.inputs}
 
+    def unusual(self) -> dict[str, str]:
+        """The fields that are not at their defaults."""
+        usual = self._field_defaults
+        return {name: value for name, value in self._asdict().items() if value != usual[name]}
+
 
 class Entry(NamedTuple):
     """A row as its file has it."""

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from .artifacts import resolve_with_extras
 from .digests import checksum
-from .ledger import MANAGED, Artifact, Ledger, load_ledger
+from .ledger import Artifact, Ledger, first_role, load_ledger
 from .project import Refusal
 from .upstream import Upstream, git
 
@@ -97,8 +97,7 @@ def _plant(
         for path in wanted:
             (ledger.root / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(sources[path], ledger.root / path)
-            role = "managed" if path.startswith(MANAGED) else "owned"
-            ledger.record(path, role, checksum(sources[path]))
+            ledger.record(path, first_role(path), checksum(sources[path]))
     _record(ledger, extras, wanted)
     return wanted, _advice(ledger, *needed_before)
 

@@ -152,4 +152,8 @@ def _arrows(stages: dict[str, Node]) -> Iterator[str]:
 def _quoted(text: str) -> str:
     """With entity codes for all that Mermaid could read as syntax, HTML or Markdown."""
     syntax = r"[^\w ,]|\b_|_\b|(?<=direction) "
-    return re.sub(syntax, lambda found: f"#{ord(found[0])};", one_line(text))
+    return re.sub(syntax, _entity_code, one_line(text))
+
+
+def _entity_code(found: re.Match[str]) -> str:
+    return f"#{ord(found[0])};"

@@ -20,30 +20,16 @@ def command(live: bool) -> None:
     It runs none of your tools, and without --live it calls no server.
     """
     project_root()
-    ledgers: list[Ledger] = []
-
-    def read_answers() -> Iterable[str]:
-        ledgers.append(load_ledger())
-        return checks.answers_unchanged(ledgers[0])
-
-    results = [_report("the answers file parses", read_answers)]
-    for ledger in ledgers:
-        results += [
-            _report(title, partial(check, ledger))
-            for title, check in (
-                ("managed files are there, and up to date", checks.files_current),
-                ("managed files reach git and the wheel", checks.files_shipped),
-                ("your edits to managed files still apply", checks.edits_apply),
-                ("dependencies are installed", checks.dependencies_installed),
-                ("every shell imports", _shells_import),
-            )
-        ]
+    results = [_report("the answers file parses", _answers_parse)]
+    ledger = _ledger_if_sound()
+    if ledger:
+        results += _check_files(ledger)
     results += [
         _report("every module compiles", checks.modules_compile),
         _report("tool schemas build", partial(_probe, "schemas_build")),
         _report("circuit() completes a tool round", partial(_probe, "tool_round")),
     ]
-    for ledger in ledgers:
+    if ledger:
         for note in checks.notes(ledger):
             click.echo(f"note  {note}")
     if live:
@@ -51,6 +37,28 @@ def command(live: bool) -> None:
     if not all(results):
         click.echo(f"{results.count(False)} of {len(results)} checks failed.")
         sys.exit(1)
+
+
+def _answers_parse() -> Iterable[str]:
+    return checks.answers_unchanged(load_ledger())
+
+
+def _ledger_if_sound() -> Ledger | None:
+    try:
+        return load_ledger()
+    except Exception:  # the first check has reported it
+        return None
+
+
+def _check_files(ledger: Ledger) -> list[bool]:
+    titled = {
+        "managed files are there, and up to date": checks.files_current,
+        "managed files reach git and the wheel": checks.files_shipped,
+        "your edits to managed files still apply": checks.edits_apply,
+        "dependencies are installed": checks.dependencies_installed,
+        "every shell imports": _shells_import,
+    }
+    return [_report(title, partial(check, ledger)) for title, check in titled.items()]
 
 
 def _report(title: str, check: Callable[[], Iterable[str]]) -> bool:

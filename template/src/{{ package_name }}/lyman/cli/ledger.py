@@ -44,8 +44,7 @@ class Ledger:
         self.root = file.parent
         self.answers = answers
         self.source: str = answers["_src_path"]
-        commit = answers.get("_commit")
-        self.version = None if commit is None else str(commit)
+        self.version = version_of(answers)
 
         self.book: Table = answers.pop("ledger")
         self.first_answers: Table = self.book["answers"]
@@ -117,8 +116,7 @@ class Ledger:
         for name, extra in self.extras.items():
             if name not in self.planted:
                 path = extra["paths"][0]
-                role = "managed" if path.startswith(MANAGED) else "owned"
-                found.append(Artifact(name, path, role, "available", name, None))
+                found.append(Artifact(name, path, first_role(path), "available", name, None))
         return [each for each in found if (each.role, each.state) != ("retired", "missing")]
 
     def _artifact(self, path: str, role: str) -> Artifact:
@@ -167,6 +165,16 @@ class Ledger:
         draft = self.file.with_name(f"{self.file.name}.tmp")
         draft.write_text(text, encoding="utf-8", newline="\n")
         draft.replace(self.file)
+
+
+def version_of(answers: Table) -> str | None:
+    commit = answers.get("_commit")
+    return None if commit is None else str(commit)
+
+
+def first_role(path: str) -> str:
+    """The role that a file has when it is planted."""
+    return "managed" if path.startswith(MANAGED) else "owned"
 
 
 def _on_one_line(value: object) -> str:

@@ -58,8 +58,9 @@ def command(path: Path, number: int | None, from_round: int | None, model: str |
 def _compare(trace: Trace, turns: list[Turn]) -> int:
     set_today = [name for name in OVERRIDES if setting(name)]
     # A sub-agent may read the variables as agent.py is imported.
-    first, *others = (variables_of(trace, turn).items() for turn in turns)
-    throughout = {n: value for n, value in set(first).intersection(*others) if n not in set_today}
+    by_turn = [set(variables_of(trace, turn).items()) for turn in turns]
+    in_every_turn = set.intersection(*by_turn)
+    throughout = {name: value for name, value in in_every_turn if name not in set_today}
     with stdout_kept_clean(), environment(throughout | {"LYMAN_TRACE": ""}):
         difference, tally = replay(load_agent(), trace, turns, set_today)
     if difference:
@@ -79,7 +80,8 @@ def _fork(trace: Trace, turn: Turn, from_round: int) -> int:
     with stdout_kept_clean():
         agent = load_agent()
     say(f"Turn {turn.number} goes live from round {from_round}, on {agent.model.name}.")
-    if unset := [n for n in trace.values[turn.start["agent"]]["overrides"] if not setting(n)]:
+    set_then = trace.agent(turn)["overrides"]
+    if unset := [name for name in set_then if not setting(name)]:
         say(f"Set in the recording, and not now: {', '.join(unset)}.")
     with stdout_kept_clean():
         today = fork(agent, trace, turn, from_round)

@@ -54,12 +54,14 @@ def runner_of(shell: str, arguments: Sequence[str]) -> Runner:
 
 def _start(name: str) -> None:
     module = import_module(name)
-    if entry := next((getattr(module, each) for each in _ENTRIES if hasattr(module, each)), None):
-        try:
-            entry()
-        except SystemExit as stopped:
-            if stopped.code:  # the shell has said why
-                raise
+    entries = [getattr(module, each) for each in _ENTRIES if hasattr(module, each)]
+    if not entries:
+        return
+    try:
+        entries[0]()
+    except SystemExit as stopped:
+        if stopped.code:  # the shell has said why
+            raise
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Self
 
 import yaml
 
-from .ledger import Artifact, Ledger
+from .ledger import Artifact, Ledger, version_of
 from .project import INSTALL_DEV, Refusal
 
 
@@ -118,5 +118,4 @@ class Upstream:
 
 
 def version_in(answers_file: Path) -> str | None:
-    commit = yaml.safe_load(answers_file.read_bytes()).get("_commit")
-    return None if commit is None else str(commit)
+    return version_of(yaml.safe_load(answers_file.read_bytes()))

@@ -91,12 +91,7 @@ def members_of(kind: Any) -> list[Member] | None:
     if hasattr(cls, "__pydantic_fields__") or hasattr(cls, "model_fields"):
         return _of_model(cls)
     if issubclass(cls, msgspec.Struct):
-        return [
-            Member(
-                f.name, f.encode_name, f.type, f.required, _default(f.default, f.default_factory)
-            )
-            for f in msgspec.structs.fields(kind)
-        ]
+        return _of_struct(kind)
     if hasattr(cls, "__dataclass_fields__"):
         return _of_dataclass(cls, _hints(kind))
     if hasattr(cls, "__attrs_attrs__"):
@@ -104,11 +99,7 @@ def members_of(kind: Any) -> list[Member] | None:
     if hasattr(cls, "__required_keys__"):
         return _of_typed_dict(cls.__required_keys__, _hints(kind))
     if hasattr(cls, "_fields") and hasattr(cls, "_field_defaults"):
-        hints, defaults = _hints(kind), cls._field_defaults
-        return [
-            Member(n, n, hints.get(n, Any), n not in defaults, defaults.get(n, NO_DEFAULT))
-            for n in cls._fields
-        ]
+        return _of_named_tuple(cls, _hints(kind))
     return None
 
 
@@ -120,6 +111,22 @@ def _of_model(cls: Any) -> list[Member]:
         members.append(
             Member(name, alias if isinstance(alias, str) else name, hint, field.is_required())
         )
+    return members
+
+
+def _of_struct(kind: Any) -> list[Member]:
+    members = []
+    for field in msgspec.structs.fields(kind):
+        default = _default(field.default, field.default_factory)
+        members.append(Member(field.name, field.encode_name, field.type, field.required, default))
+    return members
+
+
+def _of_named_tuple(cls: Any, hints: dict[str, Any]) -> list[Member]:
+    members = []
+    for name in cls._fields:
+        default = cls._field_defaults.get(name, NO_DEFAULT)
+        members.append(Member(name, name, hints.get(name, Any), default is NO_DEFAULT, default))
     return members
 
 

@@ -16,10 +16,12 @@ class Record(Struct, frozen=True):
         SETTLED.add(cls)
 
     def __post_init__(self) -> None:
-        if not SETTLED.issuperset(map(type, values := astuple(self))):
-            for name, value in zip(self.__struct_fields__, values, strict=True):
-                if type(value) not in SETTLED:
-                    force_setattr(self, name, freeze(value))
+        values = astuple(self)
+        if SETTLED.issuperset(map(type, values)):
+            return
+        for name, value in zip(self.__struct_fields__, values, strict=True):
+            if type(value) not in SETTLED:
+                force_setattr(self, name, freeze(value))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A record needs no copy, but an isolated worker gets one whose contents it can change."""

@@ -151,7 +151,8 @@ def _of_union(kinds: tuple[Any, ...], limits: list[msgspec.Meta], within: tuple[
         raise ValueError("; or ".join(dict.fromkeys(problems)) or "It fits none of its forms")
 
     schemas = list({encode(option.exact): option.exact for option in options}.values())
-    schemas += [{"type": "null"}] * (NoneType in kinds)
+    if NoneType in kinds:
+        schemas.append({"type": "null"})
     return Shape({"anyOf": schemas} if len(schemas) > 1 else schemas[0], build)
 
 

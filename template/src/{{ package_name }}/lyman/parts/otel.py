@@ -143,7 +143,8 @@ class _Spans:
             return call
 
         def run(**arguments: Any) -> Any:  # on the tool's thread, whose context ends with it
-            self._tools[call.id] = span, _ = self._tool_span(call)
+            span, began = self._tool_span(call)
+            self._tools[call.id] = span, began
             context.attach(trace.set_span_in_context(span))
             return call.tool.fn(**arguments)
 

@@ -54,7 +54,7 @@ def subagent(agent: Agent, **options: Unpack[ToolOptions]) -> Splice:
     tool = as_tool(agent, **options)
     tools = toolbox([tool])
     doc = f"Offers a sub-agent on {agent.model.name} as the tool {tool.name}: {tool.description}"
-    return more_tools(f"subagent_{tool.name}", doc, lambda: tools, shows=tool.runner.circuit.stages)
+    return more_tools(f"subagent_{tool.name}", doc, tools.copy, shows=tool.runner.circuit.stages)
 
 
 def consult(

@@ -28,7 +28,9 @@ class Difference(NamedTuple):
 
 def differences(recorded: JSON, today: JSON) -> list[str]:
     """The lines of a diff, or none if the two are the same."""
-    if recorded == today or recorded == (today := decode(encode_hidden(today))):
+    if recorded != today:
+        today = decode(encode_hidden(today))  # as a trace would hold it
+    if recorded == today:
         return []
     old, new = (list(_lines(dict(sorted(each.items())), "")) for each in (recorded, today))
     # difflib is quadratic, so it gets only the start of what differs.
@@ -38,7 +40,9 @@ def differences(recorded: JSON, today: JSON) -> list[str]:
     # A long line is shown from just before the place where it parts from its counterpart.
     at = next((same_start(a, b) for a, b in zip(old, new, strict=False) if a != b), 0)
     shown = ["…" if line[0] == "@" else _shortened(line, at) for line in diff[:MAX_LINES]]
-    return ["--- recorded", "+++ today", *shown, *["… and more"] * (len(diff) > MAX_LINES)]
+    if len(diff) > MAX_LINES:
+        shown.append("… and more")
+    return ["--- recorded", "+++ today", *shown]
 
 
 def _lines(value: Any, path: str) -> Iterator[str]:

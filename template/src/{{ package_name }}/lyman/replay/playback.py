@@ -130,9 +130,8 @@ class Playback:
             step = self._calls[0]
             self.differs(step["round"], f"today a call to {one_line(step['name'])} is dropped", [])
         if self._nested:
-            self.differs(
-                None, f"today's circuit leaves out nested turn {self._nested[0].number}", []
-            )
+            left_out = self._nested[0].number
+            self.differs(None, f"today's circuit leaves out nested turn {left_out}", [])
         self._tally["endings"] += today.outcome != "error"
 
     def differs(self, number: int | None, what: str, lines: list[str]) -> NoReturn:

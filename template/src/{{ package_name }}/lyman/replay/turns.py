@@ -95,7 +95,7 @@ def fork(agent: Agent, trace: Trace, turn: Turn, live_from: int) -> Conversation
 
 def variables_of(trace: Trace, turn: Turn) -> dict[str, str]:
     """The variables that change a request, as they were when `turn` ran. An unset one is empty."""
-    agent = trace.values[turn.start["agent"]]
+    agent = trace.agent(turn)
     values = agent["model"], agent["params"].get("temperature"), agent["max_rounds"]
     return {
         name: str(value) if name in agent["overrides"] and value is not None else ""
@@ -120,7 +120,7 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
 
 def _begun(agent: Agent, trace: Trace, turn: Turn) -> Conversation:
     """The recorded start of `turn`, with today's prompt and limit where it had the agent's."""
-    conversation, recorded = trace.conversation(turn), trace.values[turn.start["agent"]]
+    conversation, recorded = trace.conversation(turn), trace.agent(turn)
     old = Conversation.start(recorded["system_prompt"]).messages
     new = agent.new_conversation().messages
     if old != new and old == [m for m in conversation.messages[:1] if m["role"] == "system"]:

@@ -20,7 +20,9 @@ from ..host.secrets import hide
 from ..text import printable, say
 from ..tools import running_tools, wait_for_tools
 
+_EXIT_CODES = {"answered": 0, "error": 1}
 USAGE = 2
+NO_ANSWER = 3  # that can be trusted
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 TERMINATED = 143
@@ -34,7 +36,7 @@ class Terminated(KeyboardInterrupt):
 
 
 def exit_code(turn: Conversation) -> int:
-    return 0 if turn.outcome == "answered" else 1 if turn.outcome == "error" else 3
+    return _EXIT_CODES.get(turn.outcome or "", NO_ANSWER)
 
 
 class PrintableFormatter(logging.Formatter):

@@ -62,14 +62,12 @@ def has_calls(conversation: Conversation) -> bool:
 
 def gather(conversation: Conversation, calls: list[Call]) -> Conversation:
     """Adds one result for each call that the model made, in its order."""
-    conversation = conversation.with_statuses({c.id: c.status for c in calls if c.failed})
+    failures = {call.id: call.status for call in calls if call.failed}
+    conversation = conversation.with_statuses(failures)
     if waiting := _names(call for call in calls if call.status == "waiting"):
         return conversation.finish("paused", f"The turn waits for a decision on {waiting}.")
 
-    results = {call.id: call.result for call in calls if call.result is not None}
-    made = [call["id"] for call in conversation.pending_tool_calls]
-    conversation = conversation.with_statuses({c: "not_run" for c in made if c not in results})
-    conversation = conversation.with_tool_results({c: results.get(c, _DROPPED) for c in made})
+    conversation = _with_results(conversation, calls)
     if conversation.decisions:
         conversation = conversation.replace(decisions={})
 
@@ -80,6 +78,15 @@ def gather(conversation: Conversation, calls: list[Call]) -> Conversation:
             "Splice in approval(…) or pause_for_approval, from lyman/parts/approval.py.",
         )
     return conversation
+
+
+def _with_results(conversation: Conversation, calls: list[Call]) -> Conversation:
+    """A call that a worker has filtered out gets a result too, as the server insists on one."""
+    results = {call.id: call.result for call in calls if call.result is not None}
+    made = [call["id"] for call in conversation.pending_tool_calls]
+    dropped = [call_id for call_id in made if call_id not in results]
+    conversation = conversation.with_statuses(dict.fromkeys(dropped, "not_run"))
+    return conversation.with_tool_results({each: results.get(each, _DROPPED) for each in made})
 
 
 def _names(calls: Iterable[Call]) -> str:

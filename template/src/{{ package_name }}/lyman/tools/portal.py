@@ -47,6 +47,7 @@ def wait_for(awaitable: Awaitable[T], seconds: float) -> T:
 def _wait_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T], seconds: float) -> T:
     outcome: Future[T] = Future()
     tasks: list[asyncio.Task[None]] = []
+    timers: list[asyncio.TimerHandle] = []
     ended = Event()
 
     async def await_tool() -> None:
@@ -60,15 +61,22 @@ def _wait_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T], seconds: 
 
     def start_task() -> None:
         task = loop.create_task(await_tool())
-        task.add_done_callback(lambda _: ended.set())
+        task.add_done_callback(note_the_end)
         tasks.append(task)
         if seconds < inf:
-            timer = loop.call_later(seconds, task.cancel)
-            task.add_done_callback(lambda _: timer.cancel())
+            timers.append(loop.call_later(seconds, task.cancel))
+
+    def note_the_end(task: asyncio.Task[None]) -> None:
+        for timer in timers:
+            timer.cancel()
+        ended.set()
+
+    def cancel_on_the_loop() -> None:
+        tasks[0].cancel()  # it is there by now, as the loop takes its calls in order
 
     def cancel_task() -> None:
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            loop.call_soon_threadsafe(cancel_on_the_loop)
 
     loop.call_soon_threadsafe(start_task)
     try:

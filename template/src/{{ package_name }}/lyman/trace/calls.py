@@ -42,11 +42,12 @@ def inferred_terms(step: JSON, circuit: Node) -> JSON:
     name, result = step["name"], step["result"] or ""
     stages = " ".join(node["name"] for node in walk(circuit) if node["kind"] != "side")
     had_no_approver = " split approve execute " in stages
-    denied = {"status": "denied", "confirm": True, "runs": False, "held_by": ""}
+    denied: JSON = {"status": "denied", "confirm": True, "runs": False, "held_by": ""}
     if result.startswith(f"Error: {name} was denied, and did not run."):
         return denied
     if result == f"Error: {name} needs approval, and there is nobody here to ask.":
-        return denied | {"unapproved": True} | ({"gatekeepers": []} if had_no_approver else {})
+        denied["unapproved"] = True
+        return denied | {"gatekeepers": []} if had_no_approver else denied
     terms: JSON = {"status": "failed" if step["failed"] else "ran"}
     if step["failed"] and result.startswith(f"Error: {name} timed out after "):
         terms["status"] = "timed_out"

@@ -15,6 +15,8 @@ from ..pipeline import freeze
 from .calls import inferred_terms
 from .format import FORMAT, MAX_HEADER, version_in
 
+_HISTORIES_KEPT = 8
+
 
 @dataclass
 class Turn:
@@ -89,16 +91,17 @@ class Trace:
 
     def rounds(self, turn: Turn) -> list[tuple[JSON, JSON]]:
         """For each round, the body of the request that got its reply, and that reply's message."""
-        steps = turn.steps_of("request")
-        last = {s["round"]: s for s in steps if s.get("reply") and not s.get("purpose")}
+        answered = [step for step in turn.steps_of("request") if step.get("reply")]
+        last = {step["round"]: step for step in answered if not step.get("purpose")}
         return [(self.body(step), self.values[step["reply"]["message"]]) for step in last.values()]
 
     def body(self, request: JSON) -> JSON:
         body = dict(request["body"])
         for name, value in body.items():
-            if isinstance(value, dict):
-                stored = name != "messages"
-                body[name] = self.values[value["value"]] if stored else self.messages(value)
+            if isinstance(value, dict) and name == "messages":
+                body[name] = self.messages(value)
+            elif isinstance(value, dict):
+                body[name] = self.values[value["value"]]
         return body
 
     def messages(self, history: JSON) -> list[JSON]:
@@ -107,7 +110,9 @@ class Trace:
             link, message = self.links[link]
             added.append(self.values[message])
         messages = self._lately.get(link, []) + added[::-1]
-        self._lately = dict([*self._lately.items(), (history["last"], messages)][-8:])
+        self._lately[history["last"]] = messages
+        if len(self._lately) > _HISTORIES_KEPT:
+            del self._lately[next(iter(self._lately))]
         return [self.values[history["system"]], *messages] if history["system"] else messages[:]
 
     def conversation(self, turn: Turn) -> Conversation:
@@ -116,6 +121,11 @@ class Trace:
         counts = {name: start[name] for name in ("turn_start", "rounds", "max_rounds")}
         begun = Conversation.from_plain(counts | start.get("state", {}))
         return begun.replace(messages=self.messages(start["messages"]), data=self.data(start))
+
+    def agent(self, turn: Turn) -> JSON:
+        """What was recorded of the agent that took `turn`, such as its prompt and its circuit."""
+        recorded: JSON = self.values[turn.start["agent"]]
+        return recorded
 
     def data(self, event: JSON) -> JSON:
         return {name: self.values[value] for name, value in event["data"].items()}
@@ -164,7 +174,7 @@ class Trace:
         else:
             step = _join_to_its_step(turn, kind, event)
             if kind == "result" and "status" not in step:  # as in version 1
-                step |= inferred_terms(step, self.values[turn.start["agent"]]["circuit"])
+                step |= inferred_terms(step, self.agent(turn)["circuit"])
 
     def _check_ids(self, event: JSON) -> None:
         """Raises KeyError if `event` names a value or a link that no earlier line holds."""

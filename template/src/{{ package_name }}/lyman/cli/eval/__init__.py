@@ -80,6 +80,6 @@ def _shortfall(report: JSON, at: int, fail_under: float | None) -> str:
         why = next(trial["why"] for trial in reversed(trials) if trial["verdict"] == "error")
         return f"{name} could not be scored: {variant['errors']} of {total} runs were errors. {why}"
     if fail_under is not None and passed / total < fail_under:
-        errors = " Errors count as not passed." * bool(variant["errors"])
+        errors = " Errors count as not passed." if variant["errors"] else ""
         return f"{name} passed {passed} of {total}, which is under {fail_under * 100:g}%.{errors}"
     return ""

@@ -144,9 +144,8 @@ def texts_in(cell: Any) -> list[str]:
         listed = json_in(cell)
         if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
             cell = listed
-    return [
-        t for t in map(as_text, cell if isinstance(cell, list | tuple) else [cell]) if t.strip()
-    ]
+    members = cell if isinstance(cell, list | tuple) else [cell]
+    return [text for text in map(as_text, members) if text.strip()]
 
 
 def _quoted(text: str) -> str:

@@ -53,7 +53,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
     """Adjusted for their number, since among many comparisons one looks good by chance."""
     adjusted, floor = list(p_values), 0.0
     for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        adjusted[at] = floor = max(floor, min(1.0, p_values[at] * (len(p_values) - rank)))
+        scaled = min(1.0, p_values[at] * (len(p_values) - rank))
+        floor = max(floor, scaled)
+        adjusted[at] = floor
     return adjusted
 
 

@@ -75,13 +75,16 @@ def field_table(variants: list[JSON]) -> Iterator[str]:
 def summary(variant: JSON) -> Iterator[str]:
     """How its runs ended, and all that one should know before trusting its pass rate."""
     outcomes = ", ".join(f"{count} {name}" for name, count in variant["outcomes"].items())
-    cached = f"; replies from the cache: {variant['cached']}" * bool(variant["cached"])
-    others = f"; runs on another model: {variant['other_model']}" * bool(variant["other_model"])
-    yield f"{one_line(variant['name'])}: {outcomes}{cached}{others}"
+    if variant["cached"]:
+        outcomes += f"; replies from the cache: {variant['cached']}"
+    if variant["other_model"]:
+        outcomes += f"; runs on another model: {variant['other_model']}"
+    yield f"{one_line(variant['name'])}: {outcomes}"
     if variant["model"] != variant["model_asked"]:
         asked, served = one_line(variant["model_asked"]), one_line(variant["model"])
         yield f"  Asked for {asked}, the server answered as {served}."
-    if sure := variant["total"] - variant["outcomes"].get("unsure", variant["total"]):
+    unsure = variant["outcomes"].get("unsure", 0)
+    if unsure and (sure := variant["total"] - unsure):
         share, right = sure / variant["total"], variant["passed"] / sure
         yield f"  Of the {sure} runs that were not unsure ({share:.1%}), {right:.1%} passed."
     if variant["stand_ins"]:
@@ -138,7 +141,8 @@ def _flips(comparison: JSON) -> Iterator[str]:
     for way in ("better", "worse"):
         if ids := comparison[way]:
             shown = _listed(map(str, ids[:IDS_SHOWN]))
-            yield f"  {way} on {len(ids)}: {shown}{', …' * (len(ids) > IDS_SHOWN)}"
+            more = ", …" if len(ids) > IDS_SHOWN else ""
+            yield f"  {way} on {len(ids)}: {shown}{more}"
 
 
 def _listed(texts: Iterable[str]) -> str:

@@ -140,7 +140,8 @@ def _in_cache_order(cases: Sequence[Case]) -> list[int]:
 
 
 def _trial(variant: Variant, runner: Runner, case: Case, repeat: int) -> Trial:
-    attempt.set(current := Attempt(repeat))
+    current = Attempt(repeat)
+    attempt.set(current)
     event_id = f"eval/{variant.name}/{case.row.id}/{repeat}"
     conversation = case.row.conversation(variant.agent).with_data(event_id=event_id)
     started = monotonic()

@@ -50,7 +50,8 @@ def variants_of(
             model=agent.model.replace(name=model or agent.model.name),
             system_prompt=texts.get(file, agent.system_prompt),
         )
-        parts = [which, model if len(names) > 1 else None, file or "own prompt" * (len(files) > 1)]
+        prompt = (file or "own prompt") if len(files) > 1 else file
+        parts = [which, model if len(names) > 1 else None, prompt]
         name = " + ".join(filter(None, parts)) or agent.model.name
         check_trained(agent)
         variants.append(Variant(name, agent, file, which, as_a_whole=bool(which and not model)))

@@ -72,7 +72,8 @@ def command(
         agent = load_agent()
         structure = structure_of(agent)
         schema = structure.schema if structure else None
-        fields, score = Fields([schema] if schema else []), load_scorer(scorer) if scorer else None
+        fields = Fields([schema] if schema else [])
+        score = load_scorer(scorer) if scorer else None
         cases = cases_of(list(read_rows(labelled, reading)), fields, score)
         tests = cases_of(list(read_rows(test, reading)), fields, score) if test else None
         parts = _split(cases, tests, limit)
@@ -80,7 +81,7 @@ def command(
         check = ["lyman", "eval", (test or labelled).as_posix()]
         if len(parts.reported) < len(tests or cases):
             check += ["--limit", str(len(parts.reported))]
-        check += _given_again(scorer=scorer, **how_to_read) + ["--run-tools"] * run_tools
+        check += _given_again(scorer, reading, run_tools)
         bench = Bench(1, jobs, cache or private_file("tune.sqlite"), run_tools)
         tuning = Tuning(agent, bench, Labelled.at(labelled, reading), parts)
         votes = can_vote([case.row for case in parts.choosing], schema)
@@ -106,11 +107,11 @@ def _split(cases: list[Case], tests: list[Case] | None, limit: int | None) -> Pa
     return Parts(choosing, reported)
 
 
-def _given_again(**options: str | None) -> list[str]:
+def _given_again(scorer: str | None, reading: Reading, run_tools: bool) -> list[str]:
     """The options that `lyman eval` would need too."""
-    usual = Reading()._asdict()
-    given = {name: value for name, value in options.items() if value != usual.get(name)}
-    return [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+    options = [f"--scorer={scorer}"] if scorer else []
+    options += [f"--{name.replace('_', '-')}={value}" for name, value in reading.unusual().items()]
+    return [*options, "--run-tools"] if run_tools else options
 
 
 class Tuning(NamedTuple):

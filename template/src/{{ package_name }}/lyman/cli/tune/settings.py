@@ -40,11 +40,12 @@ class Setting(NamedTuple):
 
     @property
     def name(self) -> str:
-        name = (
-            "as it is" if self.options is None else ", ".join(["examples", *_given(self.options)])
-        )
-        if self.options == VOTE.options:
+        if self.options is None:
+            name = "as it is"
+        elif self.options == VOTE.options:
             name = "no model: the neighbours' vote"
+        else:
+            name = ", ".join(["examples", *_given(self.options)])
         return f"{name}, at_least={self.at_least}" if self.at_least else name
 
     def variant(self, agent: Agent, labelled: Labelled) -> Variant:
@@ -59,14 +60,15 @@ class Setting(NamedTuple):
         imports, splices = [], []
         if self.options is not None:
             arguments = [to_text(labelled.rows), *_given(self.options)]
-            if unusual := _unusual(labelled.reading):
+            if unusual := labelled.reading.unusual():
                 imports.append("from .lyman.bulk.rows import Reading")
                 arguments.append(f"reading=Reading({', '.join(_given(unusual))})")
             imports.append("from .lyman.parts.examples import examples")
             splices.append(f"examples({', '.join(arguments)})")
         if self.at_least is not None:
             imports.append("from .lyman.parts.confidence import confidence")
-            splices.append(f"confidence({f'at_least={self.at_least}' if self.at_least else ''})")
+            threshold = f"at_least={self.at_least}" if self.at_least else ""
+            splices.append(f"confidence({threshold})")
         if not splices:
             return ""
         return "\n".join([*sorted(imports), "", f"AGENT = AGENT.splice({', '.join(splices)})"])
@@ -78,11 +80,6 @@ VOTE = Setting({"vote": 0})
 
 def _given(options: JSON) -> list[str]:
     return [f"{name}={to_text(v) if isinstance(v, str) else v}" for name, v in options.items()]
-
-
-def _unusual(reading: Reading) -> JSON:
-    usual = Reading()._asdict()
-    return {name: value for name, value in reading._asdict().items() if value != usual[name]}
 
 
 def commonest_answer(agent: Agent, cases: Sequence[Case]) -> Variant:

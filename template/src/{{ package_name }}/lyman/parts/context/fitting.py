@@ -64,9 +64,8 @@ def _send_fitted(
     kept = messages[cut:]
     if summarise and cut > first:
         spare = min(for_summary, room - sum(sizes[cut:]))
-        exchange, kept[0] = with_summary(
-            exchange, send, messages[first : cut + 1], window, for_summary, spare
-        )
+        up_to_the_cut = messages[first : cut + 1]
+        exchange, kept[0] = with_summary(exchange, send, up_to_the_cut, window, for_summary, spare)
     return send(exchange.with_body(messages=[*messages[:first], *kept]))
 
 

@@ -85,9 +85,8 @@ class Sheet:
         value = flat.pop("value", None)
         if self._columns and isinstance(value, dict):
             flat["answer"] = None
-            flat["other_fields"] = {
-                k: v for k, v in value.items() if k not in self._columns
-            } or None
+            others = {name: each for name, each in value.items() if name not in self._columns}
+            flat["other_fields"] = others or None
         elif value is not None:
             flat["answer"] = value
         cells = Cells({k: _cell(v) for k, v in flat.items() if k not in ("usage", "total_tokens")})
@@ -113,7 +112,8 @@ def _cell(value: Any, is_amount: bool = False) -> str:
 
 
 def _csv_line(cells: Iterable[str]) -> bytes:
-    csv.writer(text := StringIO()).writerow(cells)
+    text = StringIO()
+    csv.writer(text).writerow(cells)
     return text.getvalue().encode()
 
 

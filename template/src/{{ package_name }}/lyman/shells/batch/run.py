@@ -18,6 +18,7 @@ from ...host.secrets import hide
 from ...scope import describe
 from ...text import say
 from ...turn import result_of
+from ..command import NO_ANSWER
 from .answerers import Answerer
 from .items import Item, Items
 from .maker import changes
@@ -130,7 +131,7 @@ def _resume(items: Items, results: Results, answerer: Answerer, jobs: int) -> in
     say("Run the same command again to do only the unanswered items.")
     if stop:
         raise stop
-    return 1 if failures["error"] else 3
+    return 1 if failures["error"] else NO_ANSWER
 
 
 def _result(answerer: Answerer, item: Item) -> JSON:
@@ -157,7 +158,8 @@ def _sum_up(items: Items, results: Results, earlier: int, failures: Counter[str]
     counts = {"from earlier runs": earlier, **failures}
     counts["not run"] = items.count - answered - failures.total()
     details = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    say(f"{answered} of {items.count} answered in {results.path}{details and f' ({details})'}.")
+    summary = f"{answered} of {items.count} answered in {results.path}"
+    say(f"{summary} ({details})." if details else f"{summary}.")
     if results.outdated:
         moved = f"{results.outdated} moved to {outdated_path(results.path)}"
         say(f"Answers that no longer apply: {moved}.")

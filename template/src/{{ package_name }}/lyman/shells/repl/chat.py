@@ -14,7 +14,7 @@ from ...roles import APPROVE
 from ...runner import Circuit, Runner, Splice
 from ...scope import current_cancellation, inherited
 from ...tools import Call
-from ..command import Terminated, exit_code
+from ..command import NO_ANSWER, Terminated, exit_code
 from .keyboard import confirm, open_keyboard
 from .screen import Screen
 from .watch import Watch
@@ -42,7 +42,7 @@ class Chat:
     def ask(self, text: str) -> None:
         self._decide_paused_turn()
         if self.session.waiting:
-            self.exit_code = 0 if self.keyboard.attended else 3
+            self.exit_code = 0 if self.keyboard.attended else NO_ANSWER
             advice = "Resume it at a terminal to decide, or take it back with /undo."
             raise SetupError(f"This was not sent, as a turn waits for a decision. {advice}")
         self.take_turn(Conversation().with_user_message(text).messages[0])

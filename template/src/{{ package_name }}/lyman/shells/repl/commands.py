@@ -32,9 +32,10 @@ def greet(chat: Chat) -> None:
 def _describe_agent(chat: Chat) -> str:
     model = chat.runner.agent.model
     stages = [stage for _, stage in chat.runner.circuit.walk()]
-    own_first = sorted(stages, key=lambda stage: stage.role is not SPLIT)
+    own = [stage for stage in stages if stage.role is SPLIT]
+    added = [stage for stage in stages if stage.role is not SPLIT]
     names: list[str] = []
-    for stage in own_first:
+    for stage in own + added:
         # An MCP server that fails here fails again in the first turn, which reports it.
         with suppress(Exception):
             names += stage.offers() if stage.offers else ()

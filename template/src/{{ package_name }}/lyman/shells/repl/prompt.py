@@ -213,7 +213,8 @@ class _PlainLine:
 
 
 def _fitted(text: str, room: int) -> str:
-    shown = "".join(c if c.isprintable() else "↵" if c == "\n" else " " for c in text[:room])
+    on_one_row = text[:room].replace("\n", "↵")
+    shown = "".join(each if each.isprintable() else " " for each in on_one_row)
     while get_cwidth(shown) > room:
         shown = shown[:-1]
     return shown

@@ -31,7 +31,8 @@ _DECISIONS = 'Send {"session": NAME, "decisions": {CALL_ID: true, false or "a re
 
 
 def webhook(events: Events) -> None:
-    token, patience, (host, port) = setting("LYMAN_TOKEN"), Patience(events), address()
+    token, patience = setting("LYMAN_TOKEN"), Patience(events)
+    host, port = address()
     if not (token.isascii() and token.isprintable()):
         raise SetupError("LYMAN_TOKEN holds a line break or a character that is not ASCII.")
     if not token and not ip_address(host).is_loopback:

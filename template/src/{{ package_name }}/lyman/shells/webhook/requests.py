@@ -45,14 +45,13 @@ def event_id_of(request: Request) -> str:
 
 def status_of(turn: Conversation) -> int:
     """As with the script's exit codes: an answer, a failure, or no answer that can be trusted."""
-    return 200 if turn.outcome == "answered" else 502 if turn.outcome == "error" else 422
+    return {"answered": 200, "error": 502}.get(turn.outcome or "", 422)
 
 
 def json_response(body: JSON, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     kind = _Lingering if status == 413 else Response
-    return kind(
-        encode(body), status, _HEADERS.get(status, {}) | (headers or {}), "application/json"
-    )
+    headers = _HEADERS.get(status, {}) | (headers or {})
+    return kind(encode(body), status, headers, "application/json")
 
 
 class _Lingering(Response):
