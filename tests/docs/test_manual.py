@@ -1,8 +1,9 @@
 """The manual's examples run, and its links lead somewhere.
 
 Each page's blocks run in order in one fresh project, on the demo model. A Python block that
-opens with `# src/my_agent/NAME.py` or `# tests/NAME.py` is written there (or appended, with
-`, at the end`); any other is a program. A shell block runs if it opens with `# Try it`.
+opens with `# src/my_agent/NAME.py` or `# tests/NAME.py` is written there, and any other is a
+program. With `, at the end` it is appended. With `, in place of that line` it replaces the line that
+assigns the same name. A shell block runs if it opens with `# Try it`.
 """
 
 import os
@@ -34,14 +35,23 @@ def examples(page):
     ]
 
 
+def write(file, code, where):
+    if where == ", at the end":
+        code = f"{file.read_text(encoding='utf-8')}\n{code}"
+    elif where == ", in place of that line":
+        before = file.read_text(encoding="utf-8")
+        (line,) = re.findall(rf"^{code.split()[0]} = .*\n", before, re.MULTILINE)
+        code = before.replace(line, code)
+    file.write_text(code, encoding="utf-8")
+
+
 def command_for(kind, code, root):
     if kind != "python":
         return ["bash", "-eo", "pipefail", "-c", code]
-    if not (target := re.match(r"# ((?:src|tests)/\S+\.py)(, at the end)?", code)):
-        (root / "example.py").write_text(code)
+    if not (target := re.match(r"# ((?:src|tests)/\S+\.py)(.*)\n", code)):
+        (root / "example.py").write_text(code, encoding="utf-8")
         return [sys.executable, "example.py"]
-    with (root / target[1]).open("a" if target[2] else "w") as file:
-        file.write(f"\n{code}")
+    write(root / target[1], code[target.end() :], where=target[2])
     if target[1].startswith("tests/"):
         return [sys.executable, "-m", "pytest", "-q", target[1]]
     module = target[1].removeprefix("src/").removesuffix(".py").replace("/", ".")
@@ -89,8 +99,9 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_every_page_can_be_reached_from_the_readme():
-    reached, waiting = set(), [README]
+@pytest.mark.parametrize("start", [README, ROOT / "docs/README.md"], ids=name_of)
+def test_every_page_can_be_reached(start):
+    reached, waiting = {README} - {start}, [start]
     while waiting:
         if (page := waiting.pop().resolve()) not in reached and page.suffix == ".md":
             reached.add(page)
