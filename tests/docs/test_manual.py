@@ -2,8 +2,8 @@
 
 Each page's blocks run in order in one fresh project, on the demo model. A Python block that
 opens with `# src/my_agent/NAME.py` or `# tests/NAME.py` is written there, and any other is a
-program. With `, at the end` it is appended. With `, in place of that line` it replaces the line that
-assigns the same name. A shell block runs if it opens with `# Try it`.
+program. With `, at the end` it is appended. With `, in place of that line` it replaces the line
+that assigns the same name. A shell block runs if it opens with `# Try it`.
 """
 
 import os
