@@ -20,14 +20,16 @@ from typing import Any
 import torch
 from datasets import Dataset
 from peft import LoraConfig
+from peft.optimizers import create_loraplus_optimizer
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, set_seed
 from transformers.utils import cached_file
 from trl import SFTConfig, SFTTrainer
 
 EXAMPLES_PER_STEP = 8
-EPOCHS = 4
-LEARNING_RATE = 5e-4
-LORA = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
+EPOCHS = 5
+LEARNING_RATE = 1e-4
+LORA_PLUS = 16  # how much faster the second matrix of each pair learns than the first
+LORA = LoraConfig(r=32, lora_alpha=64, target_modules="all-linear", task_type="CAUSAL_LM")
 TOKENS_PER_PACK = 2048  # see pack()
 IGNORED = -100  # the label of a token that is read, and not learned
 
@@ -228,6 +230,9 @@ def train(model: Any, tokenizer: Any, examples: list[Example], options: Namespac
         train_dataset=Dataset.from_list(examples),
         processing_class=tokenizer,
         peft_config=LORA,
+    )
+    trainer.optimizer = create_loraplus_optimizer(
+        trainer.model, torch.optim.AdamW, lr=LEARNING_RATE, loraplus_lr_ratio=LORA_PLUS, fused=True
     )
     trainer.train(resume_from_checkpoint=last_checkpoint(checkpoints))
     return trainer.model.merge_and_unload()
