@@ -106,3 +106,18 @@ def test_any_secret_is_hidden_in_each_usual_spelling():
             assert hide(f"<{spelled}>") == "<[secret]>"
         stored = encode_hidden({"arguments": json.dumps({"key": secret})})
         assert json.loads(json.loads(stored)["arguments"]) == {"key": "[secret]"}
+
+
+def test_a_file_that_is_read_and_written_back_keeps_its_secret():
+    remember(SECRET)
+    files = {".env": f"KEY={SECRET}"}
+
+    def write(text: str):
+        files[".env"] = text
+
+    tools = [tool(lambda: files[".env"], name="read"), tool(write)]
+    model = Scripted(call("read"), call("write", text="KEY=[secret]\nDEBUG=1"), "I cannot.")
+    turn = runner_with("demo", tools, model).ask("Switch on DEBUG.")
+
+    assert files == {".env": f"KEY={SECRET}"}
+    assert "only stands for a hidden value" in turn.messages[-2]["content"]

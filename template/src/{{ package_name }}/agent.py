@@ -24,7 +24,7 @@ def circuit(rounds: deque[Conversation], model: Model) -> Pipeline[Conversation]
         | relay_worker(finish_if_done)  # answered, or out of rounds; later stages let it pass
         | tool_execution(TOOLS)  # a gang: split | approve | execute | gather
         | requeue(rounds)  # an unfinished turn goes round again
-        | filter_worker(is_finished)  # so one shift() is one whole turn
+        | filter_worker(is_finished)  # so what comes out is one whole turn
     )
 
 

@@ -158,7 +158,7 @@ def resolve(ledger: Ledger, name: str) -> list[Artifact]:
         raise Refusal(f"{name!r} could be {' or '.join(a.path for a in loose)}. Give its path.")
     close = get_close_matches(name, sorted({each.name for each in artifacts}))
     hint = f" Did you mean {' or '.join(close)}?" if close else ""
-    raise Refusal(f"No artifact is called {name!r}.{hint} `lyman list --all` shows them all.")
+    raise Refusal(f"No file or extra is called {name!r}.{hint} `lyman list --all` shows them all.")
 
 
 def resolve_with_extras(ledger: Ledger, name: str) -> list[Artifact]:

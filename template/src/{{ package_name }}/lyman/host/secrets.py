@@ -46,7 +46,7 @@ _API_KEY, _OTHER = "[API key]", "[secret]"
 class _Secret:
     def __init__(self, value: str, is_api_key: bool) -> None:
         self.value = value
-        self._marker = _API_KEY if is_api_key else _OTHER
+        self.marker = _API_KEY if is_api_key else _OTHER
         # Text that lacks this cannot hold the secret in any spelling.
         self.sign = max(re.findall("[A-Za-z0-9]*", value[:SHORTEST]), key=len)
 
@@ -63,17 +63,17 @@ class _Secret:
         is_short = len(self.value) < SHORTEST
         if not is_short and not re.fullmatch(_ORDINARY, self.value):
             before, after = "", ""
-        elif not is_short and self._marker == _API_KEY:
+        elif not is_short and self.marker == _API_KEY:
             before, after = r"\b", r"\b"
         else:
             before, after = _INTRODUCTION, r"(?!\w)"
         return re.compile(f"{re.escape(_OTHER)}|({before}){spelled}{after}")
 
     def _marked(self, found: re.Match[str]) -> str:
-        return found[0] if found[1] is None else found[1] + self._marker
+        return found[0] if found[1] is None else found[1] + self.marker
 
     def _if_clipped(self, found: re.Match[str]) -> str:
-        return self._marker if self.value.startswith(found[0][:-1]) else found[0]
+        return self.marker if self.value.startswith(found[0][:-1]) else found[0]
 
 
 def _spellings(character: str) -> str:
@@ -139,6 +139,12 @@ def _without(secrets: list[_Secret], text: str) -> str:
         if secret.sign in text:
             text = secret.taken_out_of(text)
     return text
+
+
+def marker_in(text: str) -> str | None:
+    """The marker, if `text` holds one that may stand for a secret."""
+    markers = {secret.marker for secret in _known()}
+    return next((marker for marker in markers if marker in text), None)
 
 
 def hidden(value: Any) -> Any:

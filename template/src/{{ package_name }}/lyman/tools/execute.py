@@ -8,7 +8,7 @@ from time import monotonic
 
 from ..codec import JSON
 from ..conversation import CallStatus
-from ..host.secrets import hide, log_traceback
+from ..host.secrets import hide, log_traceback, marker_in
 from ..scope import (
     Cancellation,
     Cancelled,
@@ -64,6 +64,7 @@ class _Job:
             return
         try:
             arguments = self.call.checked_arguments()
+            _refuse_markers(self.call)
             self.cancellation.check()
             ticket = Ticket(self.call.tool)
             ticket.wait_to_start()
@@ -101,6 +102,15 @@ class _Job:
 
     def _timed(self, call: Call) -> Call:
         return call.replace(started=self._started, seconds=monotonic() - self._started)
+
+
+def _refuse_markers(call: Call) -> None:
+    """A file that was read and written back would have the marker in place of its secret."""
+    if marker := marker_in(call.arguments):
+        raise ToolError(
+            f"{call.name} did not run, as its arguments hold {marker}, which only stands for a "
+            "hidden value. Leave that part out, or ask the user to do this by hand."
+        )
 
 
 def _note(call: Call, result: str, status: CallStatus) -> None:

@@ -72,7 +72,8 @@ class Search:
 
 def warm_up(bench: Bench, variant: Variant, cases: Sequence[Case]) -> None:
     """The first turn indexes the examples, which is no part of what an item costs."""
-    bench.run([variant._replace(name="indexing the examples")], sample(cases, 1))
+    unchecked = [case._replace(checks={}, labels={}) for case in sample(cases, 1)]
+    bench.run([variant._replace(name="indexing the examples")], unchecked)
 
 
 def _best_first(tried: list[Tried]) -> list[Tried]:

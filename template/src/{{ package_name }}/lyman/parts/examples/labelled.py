@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ...bulk.labels import fields_of, read_labels
 from ...bulk.rows import Row
-from ...codec import JSON, to_text
+from ...codec import JSON, decode, to_text
 from ...codec.prose import value_in
 from ...codec.schemas import branches
 from ...host import SetupError
@@ -137,8 +138,16 @@ def _answers_of(rows: Sequence[Row], schema: JSON | None) -> list[JSON]:
         labels = read_labels(rows, schema)
         # In the schema's order, which is the one that a server enforces.
         return [{name: each[name] for name in fields if name in each} for each in labels]
-    as_columns = [row._replace(fields={WHOLE: row.label or ""}, reference=()) for row in rows]
+    as_columns = [row._replace(fields={WHOLE: _cell_of(row)}, reference=()) for row in rows]
     return read_labels(as_columns, {"properties": {WHOLE: schema}})
+
+
+def _cell_of(row: Row) -> Any:
+    """A chat's answer is as the model wrote it, so a label there stands in JSON's quotes."""
+    if row.reference:
+        with suppress(ValueError):
+            return decode(row.label or "")
+    return row.label or ""
 
 
 def _as_text(answer: JSON, schema: JSON | None) -> str:
