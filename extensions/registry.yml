@@ -58,9 +58,7 @@ extras:
       - lyman/cli/eval
       - lyman/cli/live
       - lyman/cli/view.py
-      - lyman/cli/pages/*.css
-      - lyman/cli/pages/*.html
-      - lyman/cli/pages/*.js
+      - lyman/cli/pages
     uses: [bulk]
   learn:
     about: examples from your labelled cases, confidence, and lyman tune, export and train

@@ -230,7 +230,6 @@ _exclude:
     tools/__init__.py
     tools/call.py
     tools/definition.py
-    tools/docstring.py
     tools/execute.py
     tools/gang.py
     tools/gate.py

@@ -163,6 +163,15 @@ def test_commands_that_start_together_plant_their_extra_once_and_need_no_git(sit
     assert site.states()["bulk/rows"] == ("managed", "pristine")
 
 
+def test_a_diagram_plants_the_pages_only_when_it_is_to_be_one(site):
+    site.ok("diagram", "--out", "circuit.mmd")
+    assert not site.has("lyman/cli/pages")
+
+    site.ok("diagram", "--out", "circuit.html")
+
+    assert "finish_if_done" in (site.root / "circuit.html").read_text(encoding="utf-8")
+
+
 def test_a_command_whose_extra_cannot_be_planted_says_why(site, history):
     edit_answers(site, str(history), "/no/such/template")
 

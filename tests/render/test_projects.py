@@ -47,7 +47,7 @@ def test_the_project_passes_its_own_checks(copie, template, mypy_cache, archetyp
     assert ("mcp>=2.4" in needs) == (project.package / "lyman/parts/mcp").exists() == bool(extras)
 
     assert (project.package / "lyman/shells/serving.py").exists() == ("daemon" in shells)
-    for name in ("lyman/bulk", "lyman/cli/eval", "lyman/cli/pages/view.js"):
+    for name in ("lyman/bulk", "lyman/cli/eval", "lyman/cli/pages"):
         assert (project.package / name).exists() == bool(extras)
     assert len((project.root / ".copier-answers.yml").read_text().splitlines()) < 80
 

@@ -11,13 +11,13 @@ from pathlib import Path
 import click
 
 from ..host import SetupError
+from ..host.private import save_private
 from ..pipeline import Node
 from ..roles import RETRY, SEND
 from ..shells.command import stdout_kept_clean
 from ..text import one_line
 from ..trace.outline import Outline, is_circuit, outline, walk
 from . import load
-from .pages import page, save
 from .project import PACKAGE, Refusal, load_agent
 
 FORMAT = 1  # of the JSON
@@ -42,17 +42,17 @@ def command(kind: str | None, out: Path | None, shell: str, arguments: tuple[str
     kind = kind or SUFFIXES.get(out.suffix.lower() if out else "", "tree")
     with stdout_kept_clean():
         if kind == "html":
-            load("diagram --format html", "pages", extra="lab")  # which has the page's scripts
+            pages = load("diagram --format html", "pages", extra="lab")
         root = _outline(shell, arguments)
     if kind == "html":
         title = f"{PACKAGE}: the circuit" + (f" in {shell}" if shell else "")
-        text = page(title, root, "diagram.css", "diagram.js", "diagram_page.js")
+        text = pages.page(title, root, "diagram.css", "diagram.js", "diagram_page.js")
     elif kind == "json":
         text = json.dumps({"format": FORMAT, **root}, indent=2)
     else:
         text = "\n".join(tree(root) if kind == "tree" else mermaid(root))
     if out:
-        save(out, click.unstyle(text) + "\n", (*SUFFIXES, ".txt"))
+        save_private(out, click.unstyle(text) + "\n", (*SUFFIXES, ".txt"))
         click.echo(f"Wrote {out}.", err=True)
     else:
         click.echo(text.encode() if kind == "html" else text)

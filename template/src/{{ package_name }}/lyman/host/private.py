@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+from . import SetupError
+
 
 def open_private(path: str | Path, flags: int) -> int:
     """An `opener` for `open`. A file that it makes is private, and any other stays as it is."""
@@ -12,6 +14,18 @@ def open_private(path: str | Path, flags: int) -> int:
     if needs_access_list:
         make_private(path)
     return descriptor
+
+
+def save_private(path: Path, text: str, suffixes: tuple[str, ...]) -> None:
+    """Replaces only a file with one of `suffixes`. A new one is private, as a trace is."""
+    try:
+        if path.suffix.lower() not in suffixes and path.is_file() and path.stat().st_size:
+            raise SetupError(f"{path} exists, and was left as it is. Choose another name.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "wb", opener=open_private) as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 
 
 def make_private(path: str | Path) -> None:

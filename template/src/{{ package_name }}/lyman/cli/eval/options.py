@@ -11,9 +11,10 @@ import click
 
 from ...bulk.parallel import MAX_JOBS
 from ...codec import JSON, decode, to_text
+from ...host.private import save_private
 from ...host.secrets import encode_hidden
 from ...shells.command import INTERRUPTED, TERMINATED, Terminated, stdout_kept_clean
-from ..pages import save, write_page
+from ..pages import write_page
 from ..project import Refusal
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -99,7 +100,7 @@ class Output(NamedTuple):
         text = to_text(report) if self.json == STDOUT else "\n".join(as_lines(report))
         try:  # the files first, as stdout may be a pipe that has closed
             if self.json and self.json != STDOUT:
-                save(self.json, f"{to_text(report)}\n", (".json",))
+                save_private(self.json, f"{to_text(report)}\n", (".json",))
             if self.html:
                 write_page(self.html, title, report, *_PAGE)
         finally:

@@ -7,8 +7,7 @@ from pathlib import Path
 from string import Template
 
 from ...codec import to_text
-from ...host import SetupError
-from ...host.private import open_private
+from ...host.private import save_private
 from ...text import well_formed
 
 ASSETS = Path(__file__).parent
@@ -36,19 +35,7 @@ def page(title: str, data: object, *assets: str) -> str:
 
 
 def write_page(path: Path, title: str, data: object, *assets: str) -> None:
-    save(path, page(title, data, *assets), (".html", ".htm"))
-
-
-def save(path: Path, text: str, suffixes: tuple[str, ...]) -> None:
-    """Replaces only a file with one of `suffixes`. A new one is private, as a trace is."""
-    try:
-        if path.suffix.lower() not in suffixes and path.is_file() and path.stat().st_size:
-            raise SetupError(f"{path} exists, and was left as it is. Choose another name.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "wb", opener=open_private) as file:
-            file.write(text.encode())
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    save_private(path, page(title, data, *assets), (".html", ".htm"))
 
 
 def _hash(text: str) -> str:
