@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import uniform
 from time import monotonic
 
-from ..scope import current_cancellation, sleep
+from ..scope import sleep
 from .exchange import Exchange
 from .reply import Delta
 
@@ -36,7 +36,7 @@ def retrying(
             if retries > times:
                 return sent
             if failure.routine:
-                current_cancellation().check()
+                sleep(0)  # which ends a turn that has been cancelled
             else:
                 exchange.tell([Delta("notice", f"{failure.message} Trying again.")])
                 sleep(min(max(wait, failure.retry_after), longest_wait))
