@@ -47,8 +47,9 @@ def test_confidence_is_the_probability_of_the_least_likely_token(server):
     assert server.requests[0]["logprobs"] is True
 
 
-def test_thinking_and_the_syntax_of_json_do_not_count(server):
-    thinking = ["<think>", ("hm", 0.1), "</think>"]
+@pytest.mark.parametrize("tags", [("<think>", "</think>"), ("[THINK]", "[/THINK]")])
+def test_thinking_and_the_syntax_of_json_do_not_count(server, tags):
+    thinking = [tags[0], ("hm", 0.1), tags[1]]
     server.play(scored(*thinking, ('{"', 0.01), ("team", 0.2), '":"', ("bug", 0.9), ('"}', 0.3)))
     assert ask(server, structured_output(Ticket), confidence()).confidence == 0.9
 

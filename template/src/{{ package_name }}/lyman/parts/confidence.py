@@ -36,14 +36,13 @@ def confidence(at_least: float = 0.0) -> Splice:
             return send(exchange)
         afresh = exchange.replace(conversation=exchange.conversation.replace(confidence=None))
         sent = _with_logprobs(all_at_once(afresh), send).replace(unsure=False)
-        if not answer_in(sent):
+        if not (answer := answer_in(sent)):
             return sent
-        agreement, probability = sent.conversation.confidence, _probability(sent.response)
+        agreement, probability = sent.conversation.confidence, _probability(sent.response, answer)
         if agreement is None and probability is None:
             # A second opinion was asked for as the better one, so it stands without a figure.
-            return (
-                sent.with_failure(Failure(_UNMEASURED)) if least and not exchange.unsure else sent
-            )
+            needs_figure = least > 0 and not exchange.unsure
+            return sent.with_failure(Failure(_UNMEASURED)) if needs_figure else sent
         sure = round(_or_one(agreement) * _or_one(probability), 4)
         measured = sent.conversation.replace(confidence=sure)
         return sent.replace(conversation=measured, unsure=sure < least)
@@ -55,9 +54,7 @@ def confidence(at_least: float = 0.0) -> Splice:
             return conversation
         turn = conversation if conversation.outcome else conversation.finish()
         guess = turn.answer if turn.value is None else turn.value
-        why = (
-            f"The answer's confidence, {sure:g}, is below {least:g}. Have a person check the guess."
-        )
+        why = f"The confidence, {sure:g}, is below {least:g}. Have a person check the guess."
         return turn.finish("unsure", why).replace(guess=guess)
 
     def add_confidence(circuit: Circuit) -> Circuit:
@@ -96,7 +93,7 @@ def _or_one(share: float | None) -> float:
     return 1.0 if share is None else share
 
 
-def _probability(response: Any) -> float | None:
+def _probability(response: Any, answer: str) -> float | None:
     """That of the least likely token in the answer, so that a long answer is not marked down.
 
     Thinking does not count, nor do JSON's keys and brackets, which the server may have forced.
@@ -108,9 +105,10 @@ def _probability(response: Any) -> float | None:
         return None
     at_each_character = [logprob for token, logprob in tokens for _ in token]
     text = "".join(token for token, _ in tokens)
-    thinking = len(text) - len(text.rpartition("</think>")[2])
+    # Thinking comes first. A token that ends inside a character can keep the two from matching.
+    start = text.rfind(answer) if answer in text else max(len(text) - len(answer), 0)
     counted = []
-    for found in _VALUE.finditer(text, thinking):
+    for found in _VALUE.finditer(text, start, start + len(answer)):
         if found.lastindex:
             counted += at_each_character[found.start(found.lastindex) : found.end(found.lastindex)]
     logprobs = counted or [logprob for _, logprob in tokens]

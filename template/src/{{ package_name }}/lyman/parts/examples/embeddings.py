@@ -131,11 +131,8 @@ def _digest(text: str) -> bytes:
 
 
 def _explained(problem: str) -> SetupError:
-    for name in (
-        "BASE_URL",
-        "MODEL",
-        "API_KEY",
-    ):  # the advice was written for the agent's own server
+    """The advice in `problem` was written for the agent's own server."""
+    for name in ("BASE_URL", "MODEL", "API_KEY"):
         problem = problem.replace(f"LYMAN_{name}", f"LYMAN_EMBED_{name}")
     return SetupError(
         f"The examples cannot be embedded. {problem.rstrip('.')}. Check LYMAN_EMBED_MODEL and "
