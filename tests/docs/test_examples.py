@@ -57,9 +57,14 @@ def test_types_check(project):
 
 @pytest.fixture
 def tickets(project):
+    """The tickets, for an agent that leaves each of them to the model."""
     overlay("ticket-triager", project)
+    project.append("agent.py", 'AGENT = AGENT.splice(examples("labelled.csv"))')
     with (project.root / "tickets.csv").open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        row["json"] = json.dumps({"label": row["label"], "urgent": row["urgent"] == "true"})
+    return rows
 
 
 def test_500_tickets_outlast_a_restart_of_the_server(project, server, tickets):

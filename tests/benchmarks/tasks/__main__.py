@@ -24,7 +24,7 @@ REQUIREMENTS = {
     "pydantic_ai": PEERS["pydantic_ai"],
     "openai_agents": PEERS["openai_agents"],
     "forge": ["forge-guardrails"],
-    "dspy": ["dspy", "numpy"],
+    "dspy": ["dspy[openai]", "numpy"],
 }
 
 

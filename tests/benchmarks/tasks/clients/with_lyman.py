@@ -18,7 +18,7 @@ LEARNING = {
     "lyman_examples": ({}, 0),
     "lyman_mixed": ({"vote": 0.5}, 0),
     "lyman_vote": ({"vote": 0}, 0),
-    "lyman_unsure": ({"vote": 0}, 0.9),
+    "lyman_unsure": ({"vote": 0}, 0.86),
 }
 
 

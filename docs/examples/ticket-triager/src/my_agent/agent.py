@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .lyman.conversation import Conversation
-from .lyman.model import Model, chat_completion
+from .lyman.model import Model, chat_completion, read_text_calls, stop_loops
+from .lyman.parts.confidence import confidence
+from .lyman.parts.examples import examples
 from .lyman.parts.structured import structured_output
 from .lyman.pipeline import Pipeline, filter_worker, relay_worker, source_worker
 from .lyman.runner import Agent
@@ -34,12 +36,16 @@ class Triage:
 def circuit(rounds: deque[Conversation], model: Model) -> Pipeline[Conversation]:
     return (
         source_worker(rounds)
-        | chat_completion(model, TOOLS)  # a gang: request | retry(send) | reply
+        | chat_completion(model, TOOLS).splice(read_text_calls, stop_loops)
         | relay_worker(finish_if_done)  # answered, or out of rounds
         | tool_execution(TOOLS)  # a gang: split | approve | execute | gather
         | requeue(rounds)  # an unfinished turn goes round again
         | filter_worker(is_finished)  # so what comes out is one whole turn
-    ).splice(structured_output(Triage))
+    ).splice(
+        structured_output(Triage),
+        examples("labelled.csv", vote=0.5),  # the model is asked where the neighbours are torn
+        confidence(),  # with at_least=0.8, a doubtful ticket ends as `unsure`
+    )
 
 
 AGENT = Agent(circuit, MODEL, SYSTEM_PROMPT, max_rounds=10)
