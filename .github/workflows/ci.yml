@@ -11,7 +11,7 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
@@ -23,4 +23,29 @@ jobs:
       - uses: astral-sh/setup-uv@v6
         with:
           python-version: ${{ matrix.python }}
+      - uses: mamba-org/setup-micromamba@v2 # fetches the Windows Python that runs under Wine
+        with:
+          init-shell: none
       - run: bash .ci/run
+
+  # The other folders of tests need Linux: its signals, /proc, Redis and browsers.
+  other-systems:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-latest, macos-latest]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+        with:
+          python-version: "3.12"
+      - run: uv run pytest -n auto tests/runtime tests/windows/test_shells.py tests/windows/test_commands.py
+        env:
+          PYTHONUTF8: "1" # for the tests' own files: the agents that they start do not get it
+      - name: Plant an agent and ask it, from PowerShell
+        shell: pwsh
+        run: |
+          uvx copier copy -l -d archetype=script . ../my-agent
+          $env:LYMAN_BASE_URL = "demo"; uv run --project ../my-agent my-agent "what time is it?"

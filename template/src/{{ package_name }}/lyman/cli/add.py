@@ -1,7 +1,6 @@
 """`lyman add`: copies files from the project's own version of the template, so nothing upgrades."""
 
 import os
-import shlex
 import shutil
 from importlib import invalidate_caches
 from pathlib import Path
@@ -12,7 +11,7 @@ from filelock import FileLock
 from .artifacts import resolve_with_extras
 from .digests import checksum
 from .ledger import Artifact, Ledger, first_role, load_ledger
-from .project import Refusal
+from .project import Refusal, for_shell
 from .upstream import Upstream, git
 
 SKILL_HINT = "To guide coding agents without touching it, run `lyman add claude_skill`."
@@ -144,7 +143,7 @@ def _advice(ledger: Ledger, had: set[str], had_for_development: set[str]) -> lis
         "uv add --dev": ledger.needs("dev_needs") - had_for_development - needs,
     }
     return [
-        f"Now add the dependencies to pyproject.toml: {start} {shlex.join(sorted(names))}"
+        f"Now add the dependencies to pyproject.toml: {start} {for_shell(*sorted(names))}"
         for start, names in new.items()
         if names
     ]

@@ -1,7 +1,6 @@
 """Doctor's checks of the files and packages. Each yields what is wrong, and what to do about it."""
 
 import re
-import shlex
 import tomllib
 from collections.abc import Iterator
 from importlib import metadata
@@ -12,7 +11,7 @@ from packaging.utils import canonicalize_name
 from pathspec import GitIgnoreSpec
 
 from .ledger import MANAGED, SOURCE, Ledger, Table
-from .project import PACKAGE_DIR, explain
+from .project import PACKAGE_DIR, explain, for_shell
 from .upstream import git, some_of
 
 
@@ -119,7 +118,7 @@ def conflict_line(file: Path) -> int | None:
 
 def dependencies_installed(ledger: Ledger) -> Iterator[str]:
     if lacking := [n for n in _lacking(ledger) if n not in ledger.manifest["imported_on_use"]]:
-        yield f"The project needs what is not installed. Run: uv add {shlex.join(lacking)}"
+        yield f"The project needs what is not installed. Run: uv add {for_shell(*lacking)}"
 
 
 def _lacking(ledger: Ledger) -> list[str]:
@@ -173,7 +172,7 @@ def notes(ledger: Ledger) -> Iterator[str]:
     if git(ledger.root, "rev-parse", "--git-dir") is None:
         yield "This is not a git repository. Updates need one: git init, then commit."
     if unlisted := _unlisted(ledger):
-        yield f"pyproject.toml does not list all that is needed: uv add {shlex.join(unlisted)}"
+        yield f"pyproject.toml does not list all that is needed: uv add {for_shell(*unlisted)}"
     leftovers = [a.path for a in ledger.artifacts() if (a.role, a.state) == ("retired", "pristine")]
     if leftovers:
         yield f"Upstream removed or moved {some_of(leftovers)}. `lyman update` deletes them."

@@ -4,6 +4,8 @@ Commands call `load_agent()`, and raise `Refusal` to stop with a plain message a
 """
 
 import os
+import re
+import shlex
 import sys
 import traceback
 from importlib import import_module
@@ -72,6 +74,14 @@ def explain(error: BaseException) -> str:
         and not file.is_relative_to(PACKAGE_DIR / "lyman" / "cli")
     ]
     return f"{places[-1] if places else ''}{type(error).__name__}: {error}"
+
+
+def for_shell(*words: str) -> str:
+    """Quotes words for a command that a person is told to run."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    # cmd.exe knows no single quotes, and would take the > of a version for a redirection.
+    return " ".join(word if re.fullmatch(r"[\w=:./\\-]+", word) else f'"{word}"' for word in words)
 
 
 def _shorten(filename: str) -> str:

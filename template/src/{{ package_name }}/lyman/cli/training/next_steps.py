@@ -1,11 +1,11 @@
 """What to do with a model that has been trained."""
 
 from pathlib import Path
-from shlex import quote
 
 from ...bulk.rows import Reading
 from ...codec import to_text
 from ...parts.trained import Training
+from ..project import for_shell
 
 PORT = 8081
 
@@ -68,7 +68,7 @@ def _cases(cases: Path | None, out: Path, reading: Reading) -> str:
     if cases is None:
         return "YOUR_CASES"
     options = [
-        f"--{name.replace('_', '-')} {quote(value)}"
+        f"--{name.replace('_', '-')} {for_shell(value)}"
         for name, value, usual in zip(Reading._fields, reading, Reading(), strict=True)
         if value != usual and not cases.is_relative_to(out)
     ]
@@ -76,4 +76,4 @@ def _cases(cases: Path | None, out: Path, reading: Reading) -> str:
 
 
 def _word(path: Path) -> str:
-    return quote(path.as_posix())
+    return for_shell(path.as_posix())

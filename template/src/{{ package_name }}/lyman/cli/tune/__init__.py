@@ -3,7 +3,6 @@
 It chooses on one part of the cases, and reports on another. Both go through `lyman eval`'s code.
 """
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +24,7 @@ from ..eval.options import FILE, Output, cases_and_json, running_turns, share, s
 from ..eval.report import build_report
 from ..eval.trials import Bench
 from ..eval.variants import load_scorer
-from ..project import load_agent
+from ..project import for_shell, load_agent
 from .advice import advice_on, threshold_report, tune_lines
 from .search import Search, cheapest_of_the_best, threshold_for, warm_up
 from .settings import AS_IT_IS, VOTE, Labelled, Setting, commonest_answer
@@ -142,7 +141,7 @@ class Tuning(NamedTuple):
             **report,
             "chosen": chosen.name,
             "lines": lines,
-            "advice": advice_on(figures[chosen.name], lines, shlex.join(check)),
+            "advice": advice_on(figures[chosen.name], lines, for_shell(*check)),
             "threshold": threshold_report(wanted, at_least, figures[cautious.name], cautious_lines),
             "tried": tried,
         }
