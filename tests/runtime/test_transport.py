@@ -122,16 +122,17 @@ def test_a_reply_that_never_ends_is_cut(server, chunk):
 
 
 def test_a_response_left_open_after_done_does_not_hold_up_the_answer(server):
-    release = threading.Event()
+    release, ended = threading.Event(), threading.Event()
 
     def body():
         yield from stream({"content": "ok"}).body
         release.wait(60)
+        ended.set()
 
     server.play(Raw(body()))
     runner = runner_with(server.url, stream=True)
     assert [runner.ask("go").answer, runner.ask("go").answer] == ["ok", "done"]
-    assert server.connections == 2
+    assert server.connections == 2 and not ended.is_set()
     release.set()
 
 

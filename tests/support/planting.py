@@ -55,6 +55,12 @@ def plant(url, folder, **answers):
     subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
 
 
+def give_crlf_line_ends(root):
+    for file in root.rglob("*"):
+        if file.is_file():
+            file.write_bytes(file.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

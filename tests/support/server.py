@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
 from urllib.parse import urlsplit
 
 MESSAGE_FIELDS = {
@@ -179,6 +180,11 @@ class Server:
 
 class _Listener(ThreadingHTTPServer):
     request_queue_size = 256
+
+    def server_bind(self):
+        """Without the look-up of this machine's name, which can take long on macOS."""
+        TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support.planting import ROOT, Project
+from support.planting import ROOT, Project, give_crlf_line_ends
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -68,7 +68,5 @@ def checkout(repository, planted, server, tmp_path):
     """The planted project with CRLF line ends, in a folder whose name fits no code page."""
     root = tmp_path / "Zoë 東京"
     shutil.copytree(planted, root, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in root.rglob("*"):
-        if file.is_file():
-            file.write_bytes(file.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+    give_crlf_line_ends(root)
     return Checkout(root, server.url)

@@ -45,6 +45,7 @@ class _Connection:
 
         self.is_new = False  # it was opened for the present request
         self._socket: socket.socket | None = None
+        self._has_hung_up = False
         try:
             tls = _tls(urlsplit(base_url).scheme)
             self.http = httpx.HTTPTransport(verify=tls, proxy=_proxy_for(base_url))
@@ -59,28 +60,30 @@ class _Connection:
             self.is_new = True
         elif event.endswith(("connect_tcp.complete", "start_tls.complete")):
             stream = details["return_value"]
-            self._socket = stream.get_extra_info("socket")
+            self._socket, self._has_hung_up = stream.get_extra_info("socket"), False
             if READS_IN_STEPS:
-                stream.read = partial(_read_in_steps, stream.read)
+                stream.read = partial(self._read_in_steps, stream.read)
         elif event.endswith("send_request_headers.started"):
             current_cancellation().check()  # while it was connecting, there was no socket to shut
 
     def hang_up(self) -> None:
         """From any thread: ends the wait for a response, and tells the server to stop work."""
+        self._has_hung_up = True
         if self._socket:
             with suppress(OSError):  # not SSLSocket's own method, which is unsafe beside a read
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
-
-def _read_in_steps(read: Callable[[int, float], bytes], size: int, timeout: float) -> bytes:
-    deadline = monotonic() + timeout
-    while True:
-        try:
-            return read(size, GLANCE)
-        except Exception as error:
-            if not isinstance(error.__cause__, TimeoutError) or monotonic() > deadline:
-                raise
-        current_cancellation().check()
+    def _read_in_steps(
+        self, read: Callable[[int, float], bytes], size: int, timeout: float
+    ) -> bytes:
+        deadline = monotonic() + timeout
+        while not self._has_hung_up:
+            try:
+                return read(size, GLANCE)
+            except Exception as error:
+                if not isinstance(error.__cause__, TimeoutError) or monotonic() > deadline:
+                    raise
+        return b""
 
 
 class Response:
