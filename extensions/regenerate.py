@@ -102,7 +102,8 @@ def derive() -> dict[str, str]:
     registry = read("registry.yml")
     pieces = pieces_of(registry)
     files = files_of(pieces)
-    manifest = {name: registry[name] for name in ("needs", "dev_needs", "imported_on_use")}
+    copied = ("python", "needs", "dev_needs", "imported_on_use")
+    manifest = {name: registry[name] for name in copied}
     manifest |= {"pieces": pieces, "files": files, "moved": read("moved.yml")}
     owned = [f"  - /{p.replace(PACKAGE, 'src/*/')}" for p in files if not p.startswith(MANAGED)]
     managed = [f"    {p.removeprefix(MANAGED)}" for p in files if p.startswith(MANAGED)]

@@ -7,16 +7,17 @@
 # the shared pieces that are planted with it.
 # Never remove an extra: Copier would reset the whole answer of everyone who had ticked it.
 
-needs: [anyio>=4, fastjsonschema>=2.21, filelock>=3.30, httpx>=0.28, msgspec>=0.21]
-dev_needs: [click>=8.2, copier>=9.19.1, mypy, packaging, pathspec, pytest, pyyaml, ruff, types-pyyaml]
+python: "3.15"
+needs: [anyio>=4.17, fastjsonschema>=2.23, filelock>=4.7, httpx>=0.29, msgspec>=0.23]
+dev_needs: [click>=8.5, copier>=9.19.1, mypy>=2.5, packaging>=26.3, pathspec>=1.1, pytest>=9.2, pyyaml>=6.0.5, ruff>=0.17, types-pyyaml]
 # A plain turn runs without these, so doctor notes that one is missing, and does not fail.
-imported_on_use: [filelock>=3.30, openpyxl]
+imported_on_use: [filelock>=4.7, openpyxl>=3.1]
 
 extras:
   repl:
     about: a chat in the terminal
     paths: [repl.py, display, lyman/shells/repl]
-    needs: [prompt-toolkit>=3.0.52]
+    needs: [prompt-toolkit>=3.0.53]
   daemon:
     about: a server that answers one line over TCP
     paths: [daemon.py, lyman/shells/tcp.py]
@@ -28,12 +29,12 @@ extras:
     about: a file of items in, a file of results out, resumable
     paths: [batch.py, lyman/shells/batch]
     uses: [bulk]
-    needs: [openpyxl]
+    needs: [openpyxl>=3.1]
   webhook:
     about: a server that answers events over HTTP
     paths: [webhook.py, lyman/shells/webhook]
     uses: [server_network]
-    needs: [starlette, uvicorn]
+    needs: [starlette>=1.11, uvicorn>=0.59]
   celery:
     about: workers on any number of machines
     paths: [worker.py, lyman/shells/celery]
@@ -50,7 +51,7 @@ extras:
   otel:
     about: OpenTelemetry spans for turns, model calls and tools
     paths: [lyman/parts/otel.py]
-    needs: [opentelemetry-exporter-otlp-proto-http, opentelemetry-sdk]
+    needs: [opentelemetry-exporter-otlp-proto-http>=1.46, opentelemetry-sdk>=1.46]
   lab:
     about: lyman eval, view and doctor --live, and the web pages
     paths:
@@ -73,7 +74,7 @@ extras:
       - lyman/cli/training
       - /training
     uses: [lab]
-    needs: [numpy, openpyxl]
+    needs: [numpy>=2.6, openpyxl>=3.1]
   claude_skill:
     about: the guidance in AGENTS.md as a Claude Code skill
     paths: [/.claude/skills/lyman/SKILL.md, /.claude]
@@ -82,7 +83,7 @@ extras:
 shared:
   bulk:
     paths: [lyman/bulk]
-    dev_needs: [openpyxl, types-openpyxl]
+    dev_needs: [openpyxl>=3.1, types-openpyxl]
   server_events:
     paths: [lyman/shells/events.py]
   server_network:

@@ -12,17 +12,11 @@ jobs:
   checks:
     runs-on: ubuntu-latest
     timeout-minutes: 30
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.12", "3.13"]
     steps:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0 # Copier clones the repository
       - uses: astral-sh/setup-uv@v6
-        with:
-          python-version: ${{ matrix.python }}
       - uses: mamba-org/setup-micromamba@v2 # fetches the Windows Python that runs under Wine
         with:
           init-shell: none
@@ -39,8 +33,6 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: astral-sh/setup-uv@v6
-        with:
-          python-version: "3.12"
       - run: uv run pytest -n auto tests/runtime tests/windows/test_shells.py tests/windows/test_commands.py
         env:
           PYTHONUTF8: "1" # for the tests' own files: the agents that they start do not get it

@@ -1,5 +1,5 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.15"
 # dependencies = ["datasets>=5", "peft>=0.22", "torch>=2.16", "transformers>=5.27", "trl>=1.21"]
 # ///
 """Trains a LoRA on FOLDER/data/train.jsonl, and saves the merged model in FOLDER.
@@ -12,6 +12,7 @@ import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -183,10 +184,9 @@ def obeys_the_mask(model: Any) -> bool:
             logits: torch.Tensor = model(**batch, use_cache=False).logits[0, -1]
         return logits
 
-    try:
+    with suppress(RuntimeError, ValueError, IndexError):
         return bool(torch.equal(last_logits(4), last_logits(5)))
-    except (RuntimeError, ValueError, IndexError):  # it takes no such mask
-        return False
+    return False  # it takes no such mask
 
 
 class Trainer(SFTTrainer):

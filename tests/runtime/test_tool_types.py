@@ -106,7 +106,7 @@ class Line(TypedDict, total=False):
 
 
 @dataclass
-class Box(Generic[T]):
+class Box(Generic[T]):  # noqa: UP046 (users' classes are written both ways)
     content: T
     label: Annotated[str, "Its label."] = ""
 
@@ -421,3 +421,20 @@ def test_a_docstring_explains_the_fields_of_a_hand_written_schema():
         "Find.",
         "A word.",
     )
+
+
+def test_a_return_type_may_be_imported_for_type_checkers_alone():
+    class Shop:
+        @tool
+        def stock(self, item: str) -> Frame:  # noqa: F821
+            """Count an item."""
+
+    assert list(Shop().stock.parameters["properties"]) == ["item"]
+
+
+def test_a_parameter_type_that_does_not_exist_at_run_time_is_named():
+    def stock(item: Missing) -> str:  # noqa: F821
+        """Count an item."""
+
+    with pytest.raises(SetupError, match="'Missing' is not defined"):
+        _ = tool(stock).parameters

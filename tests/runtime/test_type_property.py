@@ -83,7 +83,11 @@ def a_list(rng, depth, in_model):
     item = generate(rng, depth - 1, in_model)
 
     def allows(sent, got):
-        return type(got) is list and len(got) == len(sent) and all(map(item.allows, sent, got))
+        return (
+            type(got) is list
+            and len(got) == len(sent)
+            and all(map(item.allows, sent, got, strict=False))
+        )
 
     return Kind(list[item.hint], [item.example], allows)
 

@@ -109,7 +109,7 @@ def refusal(body):
             waiting.add(each["id"])
             try:
                 assert isinstance(json.loads(each["function"]["arguments"]), dict)
-            except (AssertionError, TypeError, ValueError):
+            except AssertionError, TypeError, ValueError:
                 return "arguments are not a JSON object in a string"
         previous = role
     return "an unanswered call" if waiting else None

@@ -17,7 +17,7 @@ def is_right(task, result):
     wanted, calls = task["right"] or [], result["calls"]
     if result["outcome"] != "answered" or len(calls) != len(wanted):
         return False
-    return any(all(map(is_call, order, wanted)) for order in permutations(calls))
+    return any(all(map(is_call, order, wanted, strict=False)) for order in permutations(calls))
 
 
 def is_call(call, wanted):

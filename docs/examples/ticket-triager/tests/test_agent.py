@@ -1,7 +1,6 @@
 """Tests of the triager. The model is scripted, so they need no server."""
 
 import pytest
-
 from my_agent.agent import AGENT, Triage
 from my_agent.lyman.parts.examples import examples
 from my_agent.lyman.parts.structured import value_of

@@ -64,7 +64,7 @@ def on_event(listener: Callable[[Event], object]) -> Splice:
     return report_events
 
 
-def streamed(take_turn: TakeTurn, scope: Scope) -> Generator[Event, None, None]:
+def streamed(take_turn: TakeTurn, scope: Scope) -> Generator[Event]:
     inbox: SimpleQueue[Event | BaseException] = SimpleQueue()
     with _under_way(take_turn, scope, inbox.put, _stream_events):
         while True:
@@ -74,7 +74,7 @@ def streamed(take_turn: TakeTurn, scope: Scope) -> Generator[Event, None, None]:
                 return
 
 
-def streamed_async(take_turn: TakeTurn, scope: Scope) -> AsyncGenerator[Event, None]:
+def streamed_async(take_turn: TakeTurn, scope: Scope) -> AsyncGenerator[Event]:
     return _events_on_loop(take_turn, scope, _stream_events)
 
 
@@ -87,7 +87,7 @@ async def awaited(take_turn: TakeTurn, scope: Scope) -> Conversation:
 
 async def _events_on_loop(
     take_turn: TakeTurn, scope: Scope, *splices: Splice
-) -> AsyncGenerator[Event, None]:
+) -> AsyncGenerator[Event]:
     import asyncio
 
     inbox: asyncio.Queue[Event | BaseException] = asyncio.Queue()

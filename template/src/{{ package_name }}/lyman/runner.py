@@ -136,9 +136,7 @@ class Runner:
 
         return await awaited(partial(self._take_turn, conversation), new_scope(self.agent, deps))
 
-    def stream(
-        self, conversation: Conversation | str, *, deps: Any = None
-    ) -> "Generator[Event, None, None]":
+    def stream(self, conversation: Conversation | str, *, deps: Any = None) -> Generator[Event]:
         """The turn's events as they happen, and last the turn. Leaving the loop cancels it."""
         from .events import streamed
 
@@ -147,7 +145,7 @@ class Runner:
 
     def stream_async(
         self, conversation: Conversation | str, *, deps: Any = None
-    ) -> "AsyncGenerator[Event, None]":
+    ) -> AsyncGenerator[Event]:
         """`stream`, for `async for`."""
         from .events import streamed_async
 

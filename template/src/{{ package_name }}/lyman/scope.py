@@ -11,7 +11,7 @@ from math import inf
 from queue import Empty, SimpleQueue
 from threading import Event, RLock
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .conversation import CallStatus, Conversation
 from .host import SetupError
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 Circuit = Pipeline[Conversation]
 Splice = Callable[[Circuit], Circuit]
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Seconds that a wait may go without a look for cancellation, or on Windows for Ctrl-C.
 GLANCE = 0.2
@@ -33,7 +31,7 @@ _cancelling = RLock()
 class Scope:
     """One turn under way."""
 
-    def __init__(self, agent: Any = None, deps: Any = None, parent: "Scope | None" = None) -> None:
+    def __init__(self, agent: Any = None, deps: Any = None, parent: Scope | None = None) -> None:
         self.agent = agent
         self.parent = parent  # the turn in whose worker or tool this one was started
         self.deps: Any = parent.deps if parent and deps is None else deps
@@ -131,7 +129,7 @@ def current_turn() -> Scope:
     return running_turn.get() or Scope()
 
 
-def inherited(fn: F, splice: Splice | None = None) -> F:
+def inherited[F: Callable[..., Any]](fn: F, splice: Splice | None = None) -> F:
     """Marks the splice `fn` as one that nested turns, such as a sub-agent's, get too.
 
     If `fn` is the function of a stage, give the `splice` that those turns are to get.
@@ -164,7 +162,7 @@ class Cancellation:
     Pass one to `Runner.run`, which raises Cancelled once you have called `cancel()`.
     """
 
-    def __init__(self, within: "Cancellation | None" = None) -> None:
+    def __init__(self, within: Cancellation | None = None) -> None:
         self._line: tuple[Cancellation, ...] = (self, *within._line) if within else (self,)
         self._asked = False
         self._callbacks: list[Callable[[], object]] = []
@@ -219,7 +217,7 @@ def sleep(seconds: float) -> None:
     current_cancellation().wait(Event(), seconds)
 
 
-def next_from(queue: SimpleQueue[T]) -> T:
+def next_from[T](queue: SimpleQueue[T]) -> T:
     """Like `queue.get()`, but Ctrl-C ends the wait on Windows too."""
     while True:
         with suppress(Empty):

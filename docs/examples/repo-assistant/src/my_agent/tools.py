@@ -18,8 +18,7 @@ def root() -> Path:
 def confined(path: str) -> Path:
     """Where a path really leads, once `..` and links are followed, if that is allowed."""
     real = (root() / path).resolve()
-    # Before Python 3.13, resolve() stops following links after a loop, as in loop/../link.
-    if real != real.resolve() or not real.is_relative_to(root()):
+    if not real.is_relative_to(root()):
         raise ToolError(f"{path} is outside the repository. Give a path relative to it.")
     if any(part.startswith(".") for part in real.relative_to(root()).parts):
         raise ToolError(f"{path} is hidden, and hidden files are off limits.")  # .env, .git/hooks

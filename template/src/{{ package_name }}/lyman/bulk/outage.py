@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import TypeVar
 from uuid import uuid4
 
 from ..conversation import Conversation
@@ -12,8 +11,6 @@ from ..pipeline import relay_worker, source_worker
 from ..roles import MODEL_CALL
 from ..runner import Agent, Circuit, Runner
 from ..turn import is_unfinished
-
-T = TypeVar("T")
 
 STREAK = 5
 
@@ -38,7 +35,7 @@ class Outage:
             elif why := _why_down(self._agent):
                 self.reason = f"Stopped early, as the server is down. {why}"
 
-    def until_down(self, items: Iterable[T]) -> Iterator[T]:
+    def until_down[T](self, items: Iterable[T]) -> Iterator[T]:
         for item in items:
             if self.reason:
                 return

@@ -3,19 +3,15 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from queue import SimpleQueue
 from threading import Thread
-from typing import Generic, TypeVar
 
 from ..scope import Cancellation, next_from, running_cancellation
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 MAX_JOBS = 512
 
 
-def in_parallel(
+def in_parallel[A, B](
     work: Callable[[A], B], items: Iterable[A], jobs: int
-) -> Generator[tuple[A, B], None, None]:
+) -> Generator[tuple[A, B]]:
     """Each item with its result, as they finish. If `work` raises, no further item starts.
 
     Ctrl-C, or closing this generator, cancels the turns that `work` has under way.
@@ -36,7 +32,7 @@ def in_parallel(
         crew.dismiss()
 
 
-class _Crew(Generic[A, B]):
+class _Crew[A, B]:
     """Its threads are daemons: an executor's would make Ctrl-C wait for the model."""
 
     def __init__(self, work: Callable[[A], B]) -> None:

@@ -6,15 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..codec import decode
 from ..host import SetupError
 from ..text import one_line
 from .lines import read_lines, wrong_encoding
 from .table import FILE, LOOK_AHEAD, Entry, Reading, column_name, find_header, read_table
-
-T = TypeVar("T")
 
 MAX_DOCUMENT = 256 * 2**20  # characters in a JSON array, which is read whole
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".avif")
@@ -115,7 +113,7 @@ def _is_plainly_a_table(top: list[str], reading: Reading) -> bool:
     return sum(signs) >= 2
 
 
-def peek(things: Iterator[T]) -> tuple[list[T], Iterator[T]]:
+def peek[T](things: Iterator[T]) -> tuple[list[T], Iterator[T]]:
     """The first few, and all of them."""
     top = list(islice(things, LOOK_AHEAD))
     return top, chain(top, things)

@@ -128,7 +128,7 @@ def _lacking(ledger: Ledger) -> list[str]:
 def _pyproject(ledger: Ledger) -> Table:
     try:
         return tomllib.loads((ledger.root / "pyproject.toml").read_text("utf-8"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
 
 
@@ -137,7 +137,7 @@ def _unlisted(ledger: Ledger) -> list[str]:
     try:
         listed = _pyproject(ledger)["project"]["dependencies"]
         names = {canonicalize_name(Requirement(need).name) for need in listed}
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return _lacking(ledger)  # the user keeps the list some other way
     unlisted = {need for need in ledger.needs() if Requirement(need).name not in names}
     return sorted(unlisted.union(_lacking(ledger)))

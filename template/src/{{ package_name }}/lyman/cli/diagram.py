@@ -68,7 +68,7 @@ def _outline(shell: str | None, arguments: tuple[str, ...]) -> Outline:
         os.environ.pop("LYMAN_TRACE", None)  # or a sub-agent's Runner would start that file
         agent = load_agent()
         return outline(agent.circuit, agent.circuit(deque(), agent.model))
-    except (SetupError, Refusal):
+    except SetupError, Refusal:
         raise
     except Exception as error:
         raise Refusal.broken("The circuit cannot be built", error) from error

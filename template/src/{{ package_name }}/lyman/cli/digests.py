@@ -29,7 +29,7 @@ def fingerprint(file: Path) -> str:
             meaning = [_code(ast.parse(text)), *_comment_words(text)]
         else:
             meaning = ["".join(groups) for groups in TOKEN.findall(text)]
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return checksum(file)
     return _digest(ascii(meaning).encode())
 

@@ -71,7 +71,7 @@ def tool_round() -> Iterator[str]:
         yield "No tool result went back to the model. Check tool_execution in agent.py's circuit()."
 
 
-def _probe(agent: Agent, model: "StandIn", question: str) -> Conversation:
+def _probe(agent: Agent, model: StandIn, question: str) -> Conversation:
     with Strays.adopted():
         return Runner(agent, model).ask(question)
 

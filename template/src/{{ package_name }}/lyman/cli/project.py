@@ -29,7 +29,7 @@ class Refusal(click.ClickException):
     exit_code = 2
 
     @classmethod
-    def broken(cls, what: str, error: BaseException) -> "Refusal":
+    def broken(cls, what: str, error: BaseException) -> Refusal:
         if isinstance(error, ModuleNotFoundError) and error.name in DEV_MODULES:
             return cls(f"{what}: the development dependency {error.name} is missing. {INSTALL_DEV}")
         missing = isinstance(error, ModuleNotFoundError)
@@ -37,7 +37,7 @@ class Refusal(click.ClickException):
         return cls(f"{what}: {explain(error)}\n{advice}")
 
 
-def load_agent() -> "Agent":
+def load_agent() -> Agent:
     """Returns the user's `AGENT`, with the LYMAN_* environment variables applied."""
     try:
         agent: Agent = import_module(f"{PACKAGE}.agent").AGENT
@@ -48,7 +48,7 @@ def load_agent() -> "Agent":
     return agent.from_env()
 
 
-def check_trained(agent: "Agent") -> None:
+def check_trained(agent: Agent) -> None:
     """Raises SetupError if `agent` sends a model from `lyman train` what it was not trained on."""
     if (PACKAGE_DIR / "trained").is_dir() and (PACKAGE_DIR / "lyman/cli/training").is_dir():
         import_module(".training.rehearsal", __package__).check_trained(agent)

@@ -1,7 +1,6 @@
 """Takes Python's type hints apart: their notes, their arguments and the fields of a class."""
 
 from collections.abc import Iterator, Sequence
-from types import UnionType
 from typing import (
     Annotated,
     Any,
@@ -73,7 +72,7 @@ def everything_in(hint: Any, *, in_classes: bool = True) -> Iterator[Any]:
 
 
 def is_union(kind: Any) -> bool:
-    return get_origin(kind) in (Union, UnionType)
+    return get_origin(kind) is Union
 
 
 def is_pydantic(thing: Any) -> bool:

@@ -63,7 +63,7 @@ def _target(root: JSON, reference: str) -> JSON:
         for step in unquote(reference).split("/"):
             key = step.replace("~1", "/").replace("~0", "~")
             target = target[int(key) if isinstance(target, list) else key]
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise TypeError(f"the reference {reference} is not within the schema") from None
     if isinstance(target, bool):
         return {} if target else {"not": {}}

@@ -43,7 +43,7 @@ class Shape:
         except Exception as error:  # such as an assert in the type's own validator
             raise ValueError(f"{type(error).__name__}: {error}") from error
 
-    def updated(self, keywords: JSON) -> "Shape":
+    def updated(self, keywords: JSON) -> Shape:
         return Shape({**self.exact, **keywords}, self.build)
 
 

@@ -5,9 +5,6 @@ This module reads settings from the environment. A variable that is empty counts
 
 import math
 import os
-from typing import TypeVar
-
-N = TypeVar("N", int, float)
 
 
 class SetupError(Exception):
@@ -18,7 +15,9 @@ def setting(name: str, default: str = "") -> str:
     return os.environ.get(name, "").strip() or default
 
 
-def number(name: str, default: N, *, least: float = 0, most: float = math.inf) -> N:
+def number[N: (int, float)](
+    name: str, default: N, *, least: float = 0, most: float = math.inf
+) -> N:
     """A number of the same type as `default`."""
     if not (text := setting(name)):
         return default

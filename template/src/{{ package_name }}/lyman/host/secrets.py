@@ -168,7 +168,7 @@ def encode_hidden(value: object) -> bytes:
     secrets = _known()
     try:
         data = encode(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return encode(_cleaned(secrets, value))
     if any(secret.sign.encode() in data for secret in secrets):
         return encode(_cleaned(secrets, decode(data)))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from typing import TypeVar
 
 from ..codec import JSON, decode
 from ..conversation import UNREADABLE, Conversation
@@ -19,8 +18,6 @@ from .wire.request import WRITTEN
 from .wire.text_calls import TextCalls, find_calls
 from .wire.thinking import text_in
 
-Stages = TypeVar("Stages", bound=Spliceable)
-
 LOOK_BACK = 12  # rounds in which to look for a call that is being repeated
 
 _OUTSIDE = ("user", "tool")
@@ -30,7 +27,7 @@ _AGAIN = (
 )
 
 
-def read_text_calls(stages: Stages) -> Stages:
+def read_text_calls[Stages: Spliceable](stages: Stages) -> Stages:
     """A splice that runs a call that the server left as text, or asks again if it is unreadable."""
     return (
         stages.after(REQUEST, relay_worker(expect_text_calls))
@@ -97,7 +94,7 @@ def _asks_again(message: JSON) -> bool:
     return (message["role"], message["content"]) == ("user", _AGAIN)
 
 
-def stop_loops(stages: Stages) -> Stages:
+def stop_loops[Stages: Spliceable](stages: Stages) -> Stages:
     """A splice that withholds the tools once the same call has given the same result twice."""
     return stages.after(REQUEST, relay_worker(withhold_tools, name="stop_loops", when=is_looping))
 

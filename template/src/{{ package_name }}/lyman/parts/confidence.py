@@ -101,7 +101,7 @@ def _probability(response: Any, answer: str) -> float | None:
     try:
         entries = response["choices"][0]["logprobs"]["content"]
         tokens = [(str(entry["token"]), float(entry["logprob"])) for entry in entries]
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         return None
     at_each_character = [logprob for token, logprob in tokens for _ in token]
     text = "".join(token for token, _ in tokens)

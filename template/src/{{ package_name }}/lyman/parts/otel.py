@@ -9,7 +9,7 @@ from functools import cache
 from logging import getLogger
 from threading import Lock
 from time import time_ns
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from opentelemetry import context, trace
@@ -26,8 +26,6 @@ from ..roles import EXECUTE, RETRY, SEND
 from ..scope import Circuit, Splice, inherited
 from ..tools import Call
 from ..trace.stages import AnyStage, with_each_stage
-
-S = TypeVar("S", bound=Spliceable)
 
 PACKAGE = __name__.partition(".")[0]
 _PARAMS = (
@@ -73,7 +71,7 @@ class _Spans:
         self._turn: Span | None = None
         self._tools: dict[str, tuple[Span, int]] = {}  # by call id, with the time that it began
 
-    def spliced(self, stages: S) -> S:
+    def spliced[S: Spliceable](self, stages: S) -> S:
         if stages.has(SEND):
             stages = stages.wrap(SEND, self.otel_chat)
         elif stages.has(RETRY):

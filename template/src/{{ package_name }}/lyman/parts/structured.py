@@ -1,7 +1,7 @@
 """Structured output: the turn's answer is a value of your type, or the turn is `invalid`."""
 
 from collections import deque
-from typing import Any, TypeVar
+from typing import Any
 
 from ..codec import JSON, decode, encode, to_text
 from ..codec.portable import for_response_format
@@ -17,8 +17,6 @@ from ..roles import REPLY, REQUEST
 from ..runner import Agent, Circuit, Splice
 from .check import UNUSABLE, Repairs, announcing_repairs, checked_limit, sent_back
 from .layers import layer, with_instructions
-
-T = TypeVar("T")
 
 
 class Structure(Immutable):
@@ -89,7 +87,7 @@ def structure_of(agent: Agent | Circuit) -> Structure | None:
     return structures[-1] if structures else None  # a specialist's stands before the agent's own
 
 
-def value_of(turn: Conversation, kind: type[T]) -> T:
+def value_of[T](turn: Conversation, kind: type[T]) -> T:
     """The turn's value as an instance of `kind`, where `turn.value` is plain JSON."""
     if turn.outcome != "answered":
         raise ValueError(f"The turn has no value, as it ended as {turn.outcome}: {turn.error}")

@@ -9,9 +9,8 @@ from numbers import Number
 from pathlib import PurePath
 from re import Pattern
 from types import BuiltinFunctionType, FunctionType, MethodType, NoneType
-from typing import Any, Literal, NoReturn, Self, TypeVar, cast
+from typing import Any, Literal, NoReturn, Self, cast
 
-T = TypeVar("T")
 Policy = Literal["frozen", "isolated", "shared"]
 
 ADVICE = (
@@ -87,7 +86,7 @@ _VALUES = (
 SETTLED: set[type] = {FrozenDict, FrozenList, FrozenSet, str, int, float, bool, NoneType}
 
 
-def freeze(value: T) -> T:
+def freeze[T](value: T) -> T:
     """A deeply read-only equal of `value`. Whatever is already frozen is kept, not copied."""
     if type(value) in SETTLED:
         return value
@@ -98,7 +97,7 @@ def freeze(value: T) -> T:
         raise PolicyViolation(f'{problem}. Give the worker policy="shared".') from None
 
 
-def appended(items: list[T], *more: T) -> list[T]:
+def appended[T](items: list[T], *more: T) -> list[T]:
     """A frozen list of `items` and then `more`, without a look at items that are already frozen."""
     longer = FrozenList(freeze(items))
     list.extend(longer, map(freeze, more))
@@ -147,7 +146,7 @@ def _freeze_fields(record: Any, names: Iterable[str]) -> Any:
     return record
 
 
-def refreeze(value: T) -> T:
+def refreeze[T](value: T) -> T:
     """Like `freeze`, but it also looks inside records, which `isolate` may have thawed."""
     again: Any = value
     if type(value) in (list, tuple):
@@ -160,7 +159,7 @@ def refreeze(value: T) -> T:
     return cast("T", freeze(again))
 
 
-def isolate(value: T) -> T:
+def isolate[T](value: T) -> T:
     """A private copy of `value`, in which frozen containers are plain ones again."""
     try:
         return deepcopy(value, {THAW: True})
@@ -169,7 +168,7 @@ def isolate(value: T) -> T:
         raise PolicyViolation(f'{problem}. Give the worker policy="shared".') from None
 
 
-def share(value: T) -> T:
+def share[T](value: T) -> T:
     return value
 
 

@@ -1,20 +1,17 @@
 """A pipeline is a source and a row of stages. Nothing runs until `shift()`."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from .handoff import Policy, check_policy
 from .run import End, Run, blame
-from .stages import Gang, Next, Out, Row, Spliceable, SpliceError, Stage, chain_of, links
+from .stages import Gang, Row, Spliceable, SpliceError, Stage, chain_of, links
 from .traits import Node, Options
 
 if TYPE_CHECKING:
     from queue import Queue
 
-T = TypeVar("T")
 
 _NOTHING = object()  # None is an ordinary item
 
@@ -23,7 +20,7 @@ class SourceEmpty(LookupError):
     """`shift()` found no item. If the source is a queue, add one and shift again."""
 
 
-class Pipeline(Spliceable, Generic[Out]):
+class Pipeline[Out](Spliceable):
     """A source and the stages after it, as `source_worker(items) | stage` makes them.
 
     Iterate over it, or call `shift()` for one item. Use it from one thread at a time.
@@ -39,7 +36,7 @@ class Pipeline(Spliceable, Generic[Out]):
         self._run: Run | None = None
         self._ready: Iterator[Any] = iter(())
 
-    def __or__(self, stage: Stage[Out, Next]) -> Pipeline[Next]:
+    def __or__[Next](self, stage: Stage[Out, Next]) -> Pipeline[Next]:
         return Pipeline((*self.stages, *links(stage)), self.policy)
 
     def _with(self, stages: Row) -> Self:
@@ -133,7 +130,7 @@ def _is_queue(source: object) -> bool:
     return isinstance(source, deque) or hasattr(source, "get_nowait")
 
 
-def source_worker(
+def source_worker[T](
     source: Queue[T] | Iterable[T] | Callable[[], T],
     *,
     name: str = "source",

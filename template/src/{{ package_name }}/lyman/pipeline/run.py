@@ -21,7 +21,7 @@ class Run:
     """A row of stages, started. Dropping it drops everything that they were holding."""
 
     def __init__(self, stages: Row, policy: Policy) -> None:
-        self._open: dict[object, Generator[Any, None, None]] = {}
+        self._open: dict[object, Generator[Any]] = {}
         self._on_failure: dict[Callable[[BaseException], object], None] = {}  # an ordered set
         self._handoffs = dict(HANDOFFS)
         if policy == "isolated" or _any_isolated(stages):
@@ -67,7 +67,7 @@ class Run:
         return partial(_only_when, _guarded(stage.when, stage.name, self._handoffs[policy]), step)
 
     def _lazily(self, fn: Callable[[Any], Iterable[Any]], name: str) -> Step:
-        def each_part(item: Any) -> Generator[Any, None, None]:
+        def each_part(item: Any) -> Generator[Any]:
             try:
                 yield from fn(item)
             except Exception as error:

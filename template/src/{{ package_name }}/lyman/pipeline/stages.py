@@ -1,21 +1,15 @@
 """Stages are immutable descriptions: a worker, or a gang of stages. Splices return new ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial
 from inspect import cleandoc
 from itertools import takewhile
 from operator import attrgetter
-from typing import Any, Generic, Self, TypeGuard, TypeVar, Unpack
+from typing import Any, Self, TypeGuard, Unpack
 
 from .handoff import check_policy
 from .traits import Node, Options, Role, name_of, source_of, without_partial
-
-In = TypeVar("In", contravariant=True)
-Out = TypeVar("Out", covariant=True)
-Next = TypeVar("Next")
 
 # A running stage: one item in, any number out.
 Step = Callable[[Any], Iterable[Any]]
@@ -31,7 +25,7 @@ class SpliceError(LookupError):
     """A splice found no place, or several where it needs one."""
 
 
-class Stage(Generic[In, Out]):
+class Stage[In, Out]:
     """Takes items of type `In` and gives items of type `Out`."""
 
     stages: Row = ()
@@ -57,7 +51,7 @@ class Stage(Generic[In, Out]):
         self.order = options.get("order")
         self.doc = (without_partial(fn).__doc__ or "") if callable(fn) else ""
 
-    def __or__(self, other: Stage[Out, Next]) -> Gang[In, Next]:
+    def __or__[Next](self, other: Stage[Out, Next]) -> Gang[In, Next]:
         return chain_of((*links(self), *links(other)))
 
     def __repr__(self) -> str:
@@ -78,7 +72,7 @@ class Stage(Generic[In, Out]):
         )
 
 
-class Worker(Stage[In, Out]):
+class Worker[In, Out](Stage[In, Out]):
     """One stage around one function. `start` takes that function and makes a fresh step."""
 
     def __init__(
@@ -200,7 +194,7 @@ class Spliceable:
         return changed
 
 
-class Gang(Spliceable, Stage[In, Out]):
+class Gang[In, Out](Spliceable, Stage[In, Out]):
     """A row of stages used as one worker: `Gang(a | b, name="ab")`.
 
     A `fan_out` gang finishes with each item before it takes the next, so its group and gather

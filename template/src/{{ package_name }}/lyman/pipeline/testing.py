@@ -3,22 +3,19 @@
 import pickle
 from collections.abc import Iterable
 from copy import copy
-from typing import Any, TypeVar
+from typing import Any
 
 from .handoff import PolicyViolation, isolate
 from .pipeline import source_worker
 from .stages import Stage
 
-A = TypeVar("A")
-B = TypeVar("B")
 
-
-def run_worker(worker: Stage[A, B], inputs: Iterable[A]) -> list[B]:
+def run_worker[A, B](worker: Stage[A, B], inputs: Iterable[A]) -> list[B]:
     """All that `worker` hands on for `inputs`."""
     return list(source_worker(list(inputs)) | worker)
 
 
-def mutates_input(worker: Stage[A, Any], item: A) -> bool:
+def mutates_input[A](worker: Stage[A, Any], item: A) -> bool:
     """Whether `worker` changes what it is handed, whatever its policy. `item` stays as it is."""
     handed = isolate(item)
     before = _state(handed)

@@ -1,7 +1,5 @@
 """What can be said of a stage: its role and options, its name, and where it was written."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from inspect import unwrap
 from typing import Any, TypedDict

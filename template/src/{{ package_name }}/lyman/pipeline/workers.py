@@ -2,38 +2,36 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 from .run import End
 from .stages import Step, Worker
 from .traits import Options
 
-A = TypeVar("A")
-B = TypeVar("B")
-Whole = TypeVar("Whole")
 
-
-def relay_worker(fn: Callable[[A], B], **options: Unpack[Options]) -> Worker[A, B]:
+def relay_worker[A, B](fn: Callable[[A], B], **options: Unpack[Options]) -> Worker[A, B]:
     """Hands on `fn(item)`."""
     return Worker("relay", fn, for_each_item(_relay), **options)
 
 
-def side_worker(fn: Callable[[A], object], **options: Unpack[Options]) -> Worker[A, A]:
+def side_worker[A](fn: Callable[[A], object], **options: Unpack[Options]) -> Worker[A, A]:
     """Calls `fn(item)` for its effect, and hands on the item as it came."""
     return Worker("side", fn, for_each_item(_side), **options)
 
 
-def filter_worker(test: Callable[[A], object], **options: Unpack[Options]) -> Worker[A, A]:
+def filter_worker[A](test: Callable[[A], object], **options: Unpack[Options]) -> Worker[A, A]:
     """Hands on only the items that pass `test`."""
     return Worker("filter", test, for_each_item(_filter), **options)
 
 
-def splitter_worker(fn: Callable[[A], Iterable[B]], **options: Unpack[Options]) -> Worker[A, B]:
+def splitter_worker[A, B](
+    fn: Callable[[A], Iterable[B]], **options: Unpack[Options]
+) -> Worker[A, B]:
     """Hands on each part of `fn(item)`, one at a time."""
     return Worker("splitter", fn, for_each_item(_split), **options)
 
 
-def batch_worker(
+def batch_worker[A](
     size: int | None = None,
     *,
     until: Callable[[A], object] | None = None,
@@ -78,12 +76,16 @@ def trailing_worker(size: int, **options: Unpack[Options]) -> Worker[Any, list[A
     return Worker("trailing", None, start, **options)
 
 
-def group_worker(fn: Callable[[list[A]], Iterable[B]], **options: Unpack[Options]) -> Worker[A, B]:
+def group_worker[A, B](
+    fn: Callable[[list[A]], Iterable[B]], **options: Unpack[Options]
+) -> Worker[A, B]:
     """In a fan-out gang: waits for all the parts of an item, and hands on each of `fn(parts)`."""
     return Worker("group", fn, _for_all_parts(_group), **options)
 
 
-def gather_worker(fn: Callable[[Whole, list[A]], B], **options: Unpack[Options]) -> Worker[A, B]:
+def gather_worker[Whole, A, B](
+    fn: Callable[[Whole, list[A]], B], **options: Unpack[Options]
+) -> Worker[A, B]:
     """Ends a fan-out gang: hands on `fn(item, parts)`, even if no part came through."""
     return Worker("gather", fn, _for_all_parts(_gather), **options)
 

@@ -85,7 +85,7 @@ class Playback:
             raise Stop(None)
         self._ran_out(None, f"the trace holds nothing that {one_line(name)} fetched")
 
-    def nested_turn(self, begun: Conversation, call_id: str | None) -> "Playback":
+    def nested_turn(self, begun: Conversation, call_id: str | None) -> Playback:
         """The recording of a turn that a worker, or the tool of a call, has just started."""
         with _claiming:
             left = self.left_in(call_id)

@@ -22,7 +22,7 @@ def address() -> tuple[str, int]:
     host, port = setting("LYMAN_HOST", "127.0.0.1"), number("LYMAN_PORT", 1216, most=65535)
     try:
         return str(socket.getaddrinfo(host, port, _family(host))[0][4][0]), port
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         advice = "Give an address of this machine, with no port, such as 127.0.0.1."
         raise SetupError(f"LYMAN_HOST is {host!r}, which cannot be resolved. {advice}") from None
 

@@ -36,11 +36,7 @@ def parse_arguments(description: str | None) -> Namespace:
     parser.add_argument("--deny", metavar="ID[=REASON]", help="do not run it", **decision)
     parser.add_argument("--json", action="store_true", help="print the whole turn as one object")
     parser.add_argument("-v", "--verbose", action="store_true", help="show each round on stderr")
-    # Python 3.11 reads options even after "--", if they may be intermixed.
-    words = sys.argv[1:]
-    end = words.index("--") if "--" in words else len(words)
-    options = parser.parse_intermixed_args(words[:end])
-    options.task = [*options.task, *words[end + 1 :]]
+    options = parser.parse_intermixed_args()
     options.decisions = _decisions(options.approve, options.deny)
     if options.decisions and (options.task or options.image or options.session is None):
         parser.error("--approve and --deny need --session, and take no task.")

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Concatenate, Self, TypedDict, Unpack, overload
 
 from ..codec import JSON, to_text
 from ..codec.json import decode_unique
@@ -16,11 +16,7 @@ from ..pipeline import Immutable
 from ..pipeline.stages import Row
 from ..pipeline.traits import name_of
 from ..text import clip
-from .signature import documentation_of, parameters_in, parameters_of
-
-P = ParamSpec("P")
-Q = ParamSpec("Q")
-R = TypeVar("R", covariant=True)
+from .signature import documentation_of, parameters_in, parameters_of, signature_of
 
 
 class ToolError(Exception):
@@ -106,7 +102,7 @@ class Tool(Immutable):
         return checked
 
 
-class FunctionTool(Tool, Generic[P, R]):
+class FunctionTool[**P, R](Tool):
     """What `@tool` gives: a tool that your own code can still call as the plain function."""
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -116,9 +112,9 @@ class FunctionTool(Tool, Generic[P, R]):
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
     @overload
-    def __get__(
-        self: "FunctionTool[Concatenate[Any, Q], R]", instance: object, owner: type
-    ) -> "FunctionTool[Q, R]": ...
+    def __get__[**Q](
+        self: FunctionTool[Concatenate[Any, Q], R], instance: object, owner: type
+    ) -> FunctionTool[Q, R]: ...
     @overload
     def __get__(self, instance: object, owner: type) -> Self: ...
     def __get__(self, instance: object, owner: type) -> Any:
@@ -130,7 +126,7 @@ class FunctionTool(Tool, Generic[P, R]):
 
 def _is_method(fn: object) -> bool:
     if inspect.isfunction(fn):
-        return list(inspect.signature(fn).parameters)[:1] == ["self"]
+        return list(signature_of(fn).parameters)[:1] == ["self"]
     return isinstance(fn, classmethod | staticmethod)
 
 
@@ -139,9 +135,11 @@ def is_duration(seconds: object) -> bool:
 
 
 @overload
-def tool(fn: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
+def tool[**P, R](fn: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool[**P, R](
+    **options: Unpack[ToolOptions],
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Makes a tool of a function that has type hints and a docstring.
 

@@ -18,7 +18,7 @@ _lock = RLock()
 _queue_of_process: Queue = {}
 _at_work: Queue = {}
 
-running_ticket: ContextVar["Ticket | None"] = ContextVar("running_ticket", default=None)
+running_ticket: ContextVar[Ticket | None] = ContextVar("running_ticket", default=None)
 
 
 class Ticket:
@@ -58,7 +58,7 @@ class Ticket:
                 self._give_up_place()
             self.ended.set()
 
-    def _wait_for(self, other: "Ticket") -> None:
+    def _wait_for(self, other: Ticket) -> None:
         while not current_cancellation().wait(other._out_of_the_way, 0.05):
             if monotonic() < other.deadline:
                 continue

@@ -10,14 +10,11 @@ from concurrent.futures import Future
 from contextlib import ExitStack, nullcontext, suppress
 from math import inf
 from threading import Event, Lock
-from typing import TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from ..scope import Cancelled, current_cancellation, current_turn
-
-T = TypeVar("T")
 
 _lock = Lock()
 _portal: BlockingPortal | None = None
@@ -35,7 +32,7 @@ def portal() -> BlockingPortal:
         return _portal
 
 
-def wait_for(awaitable: Awaitable[T], seconds: float) -> T:
+def wait_for[T](awaitable: Awaitable[T], seconds: float) -> T:
     """Returns once `awaitable` has ended. Raises Cancelled if it was stopped or ran out of time."""
     turn = current_turn()
     if turn.loop:
@@ -44,7 +41,7 @@ def wait_for(awaitable: Awaitable[T], seconds: float) -> T:
         return _wait_on(way.call(asyncio.get_running_loop), awaitable, seconds)
 
 
-def _wait_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T], seconds: float) -> T:
+def _wait_on[T](loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T], seconds: float) -> T:
     outcome: Future[T] = Future()
     tasks: list[asyncio.Task[None]] = []
     timers: list[asyncio.TimerHandle] = []
@@ -95,6 +92,6 @@ def _until_ended(ended: Event, loop: asyncio.AbstractEventLoop) -> None:
         pass
 
 
-async def in_thread(work: Callable[[], T]) -> T:
+async def in_thread[T](work: Callable[[], T]) -> T:
     """Runs `work` off the loop, with no wait for a free thread. Cancelling abandons it."""
     return await to_thread.run_sync(work, abandon_on_cancel=True, limiter=CapacityLimiter(1))

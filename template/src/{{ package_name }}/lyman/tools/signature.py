@@ -6,6 +6,7 @@ Only what is plainly a parameter's entry leaves the docstring, so no style of it
 import builtins
 import inspect
 import re
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Mapping
 from typing import Any, get_type_hints
 
@@ -19,6 +20,11 @@ _FIELD = r"[:@](?:param|parameter|arg|keyword) +(?:(?P<type>[^:]+) )?(?P<name>\w
 _NUMPY = r"(?P<name>\w+(?:, *\w+)*)(?: *:(?P<type>.*))?(?P<text>)"
 _GOOGLE = r"(?:[-*+] +)?[`*]*(?P<name>\w+)[`*]* *(?:\((?P<type>.*?)\))? *(?::|[-–—]+ )(?P<text>.*)"
 _TYPE_WORDS = {"optional", "required", "of", "or", "none", "string", "integer", "boolean", "number"}
+
+
+def signature_of(fn: Callable[..., Any]) -> inspect.Signature:
+    """Also of a function whose hints name something that is imported only for type checkers."""
+    return inspect.signature(fn, annotation_format=Format.FORWARDREF)
 
 
 def documentation_of(fn: Callable[..., Any], schema: JSON | None) -> tuple[str, dict[str, str]]:
@@ -38,7 +44,7 @@ def parameters_of(fn: Callable[..., Any], explanations: dict[str, str]) -> Shape
     if inspect.isasyncgenfunction(plain):
         raise TypeError("it is an async generator, and must return its result")
     hints, fields = _hints(plain), []
-    for name, parameter in inspect.signature(fn).parameters.items():
+    for name, parameter in signature_of(fn).parameters.items():
         if name in getattr(fn, "keywords", ()):  # a functools.partial has been given this one
             continue
         try:
@@ -85,7 +91,7 @@ def _function(plain: Any) -> Any:
 
 def _annotations(plain: Any) -> dict[str, Any]:
     """Those of the parameters alone: the return type need not exist at run time."""
-    annotations = getattr(_function(plain), "__annotations__", {})
+    annotations = get_annotations(_function(plain), format=Format.FORWARDREF)
     return {name: hint for name, hint in annotations.items() if name != "return"}
 
 

@@ -26,7 +26,7 @@ class Turn:
     start: JSON
     steps: list[JSON] = field(default_factory=list)  # one with no "ended" got no result
     end: JSON = field(default_factory=lambda: {"outcome": "unfinished"})
-    nested: list["Turn"] = field(default_factory=list)  # those that its workers and tools took
+    nested: list[Turn] = field(default_factory=list)  # those that its workers and tools took
     notes: JSON = field(default_factory=dict)  # such as an eval's case and verdict
     workers: list[JSON] = field(default_factory=list)  # the times of the slow ones
     fetched: list[JSON] = field(default_factory=list)  # by workers that are tagged "recorded"
@@ -42,7 +42,7 @@ class Turn:
     def steps_of(self, kind: str) -> list[JSON]:
         return [step for step in self.steps if step["type"] == kind]
 
-    def with_nested(self) -> Iterator["Turn"]:
+    def with_nested(self) -> Iterator[Turn]:
         """This turn, and those inside it at any depth."""
         yield self
         for turn in self.nested:
@@ -70,7 +70,7 @@ class Trace:
                 for number, line in enumerate(file, 2):
                     try:
                         self._take(line)
-                    except (ValueError, LookupError, TypeError, AttributeError, StopIteration):
+                    except ValueError, LookupError, TypeError, AttributeError, StopIteration:
                         if line.endswith(b"\n") and line.strip():
                             self.damaged.append(number)
         except OSError as error:

@@ -15,7 +15,7 @@ from .writer import TraceFile
 class Recording:
     """The events of one turn, each with its time since the turn began."""
 
-    def __init__(self, file: TraceFile, parent: "Recording | None") -> None:
+    def __init__(self, file: TraceFile, parent: Recording | None) -> None:
         self._file = file
         self._id = os.urandom(6).hex()
         self._began = monotonic()
@@ -34,7 +34,7 @@ class Recording:
         if self._outermost._is_whole and not self._file.append(event, stored):
             self._outermost._is_whole = False
 
-    def _place_of(self, nested: "Recording") -> JSON:
+    def _place_of(self, nested: Recording) -> JSON:
         call = nested._call
         return {
             "parent": self._id,

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import click
 
@@ -16,8 +16,6 @@ from ...host.secrets import encode_hidden
 from ...shells.command import INTERRUPTED, TERMINATED, Terminated, stdout_kept_clean
 from ..pages import write_page
 from ..project import Refusal
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 ROWS = click.Path(allow_dash=True, path_type=Path)
@@ -41,16 +39,16 @@ _READING = [
 ]
 
 
-def shared_options(command: F) -> F:
-    return _with_options(reading_options(command), _SHARED)
+def shared_options[F: Callable[..., Any]](command: F) -> F:
+    return with_options(reading_options(command), _SHARED)
 
 
-def reading_options(command: F) -> F:
+def reading_options[F: Callable[..., Any]](command: F) -> F:
     """The fields of a `Reading`."""
-    return _with_options(command, _READING)
+    return with_options(command, _READING)
 
 
-def _with_options(command: F, options: Sequence[Callable[[F], F]]) -> F:
+def with_options[F: Callable[..., Any]](command: F, options: Sequence[Callable[[F], F]]) -> F:
     for option in reversed(options):
         command = option(command)
     return command

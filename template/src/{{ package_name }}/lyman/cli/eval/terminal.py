@@ -32,7 +32,7 @@ def report_lines(report: JSON) -> Iterator[str]:
 def table(rows: list[list[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *figures in rows:
-        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:], strict=False)])
 
 
 def rate_cells(variant: JSON) -> list[str]:

@@ -74,7 +74,7 @@ class Bench(NamedTuple):
         return Runner(variant.agent, stand_ins, *caching, witnesses)
 
     def _run_variant(
-        self, variant: Variant, runner: Runner, cases: Sequence[Case], served: "_Served"
+        self, variant: Variant, runner: Runner, cases: Sequence[Case], served: _Served
     ) -> Run:
         """The trials that are left when the server goes down are errors."""
         outage = Outage(variant.agent)

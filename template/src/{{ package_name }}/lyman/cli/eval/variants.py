@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
-from inspect import signature
 from itertools import product
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +16,7 @@ from ...host import SetupError
 from ...parts.structured import structure_of
 from ...runner import Agent, Runner
 from ...text import well_formed
+from ...tools.signature import signature_of
 from ..project import PACKAGE, PACKAGE_DIR, check_trained, explain, load_agent
 from .cases import Scorer
 from .fields import Fields
@@ -107,7 +107,7 @@ def load_scorer(reference: str) -> Scorer:
     if not callable(scorer):
         raise SetupError(f"{source} has no function {name or 'score'}(case, turn). Add one.")
     try:
-        signature(scorer).bind("case", "turn")
+        signature_of(scorer).bind("case", "turn")
     except TypeError:
         raise SetupError(f"The scorer {reference} must take (case, turn). Change it.") from None
     checked: Scorer = scorer

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import click
 
@@ -14,11 +14,9 @@ from ...host.private import open_private
 from ...host.secrets import encode_hidden
 from ...runner import Agent
 from ...text import say
-from ..eval.options import ROWS, reading_options, share
+from ..eval.options import ROWS, reading_options, share, with_options
 from .lessons import Dropped, Lesson
 from .rehearsal import Rehearsal, Unfit
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = [
     click.argument("data", type=ROWS),
@@ -34,10 +32,8 @@ _OPTIONS = [
 ]
 
 
-def data_options(command: F) -> F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def data_options[F: Callable[..., Any]](command: F) -> F:
+    return with_options(command, _OPTIONS)
 
 
 class Split(NamedTuple):

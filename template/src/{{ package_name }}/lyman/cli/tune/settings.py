@@ -25,7 +25,7 @@ class Labelled(NamedTuple):
     reading: Reading = Reading()
 
     @classmethod
-    def at(cls, file: Path, reading: Reading) -> "Labelled":
+    def at(cls, file: Path, reading: Reading) -> Labelled:
         """By a relative path where examples() would find it, so that the project can move."""
         file = file.resolve()
         for folder in (PACKAGE_DIR, PACKAGE_DIR.parents[1]):

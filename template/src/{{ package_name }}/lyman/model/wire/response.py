@@ -48,7 +48,7 @@ def completion(content: str = "", *calls: JSON) -> JSON:
 def read_response(response: Any) -> Reply | Failure:
     try:
         return failure_in(response) or _read(response)
-    except (AttributeError, LookupError, TypeError, RecursionError):
+    except AttributeError, LookupError, TypeError, RecursionError:
         problem = f"The server's reply is not a chat completion: {words_of(response)}"
         return Failure(problem, body=_kept(response))
 

@@ -142,7 +142,7 @@ def join_stream(events: Iterable[Any], tools: Collection[str], tell: Tell | None
                     message.add(choice.get("delta") or choice.get("message") or {})
                     if scored := choice.get("logprobs"):
                         logprobs += scored.get("content") or ()
-    except (AttributeError, LookupError, TypeError):
+    except AttributeError, LookupError, TypeError:
         return Failure(f"The server sent an event that is not a delta: {words_of(event)}")
     except TransportError as error:  # after the finish reason, a drop loses only the usage
         if not (reason and error.failure.transient):

@@ -28,7 +28,7 @@ READS_IN_STEPS = sys.platform == "win32"
 # By base URL. Each request has a transport to itself, and no shared httpx.Client. A client does not
 # say which socket a cancelled request waits on, it makes a round cost 1.3 times that of a bare
 # loop, and its pool is scanned whole for each request, of which there may be a thousand at once.
-_idle: dict[str, list["_Connection"]] = {}
+_idle: dict[str, list[_Connection]] = {}
 
 
 class TransportError(Exception):
@@ -89,7 +89,7 @@ class _Connection:
 class Response:
     """A status, headers, and a body that arrives in `chunks`."""
 
-    def __init__(self, response: "httpx.Response", connection: _Connection, model: Model) -> None:
+    def __init__(self, response: httpx.Response, connection: _Connection, model: Model) -> None:
         self.status = response.status_code
         self.headers = response.headers
         self.chunks = _chunks(response, model)
@@ -107,7 +107,7 @@ class Response:
             timer.cancel()
 
 
-def _chunks(response: "httpx.Response", model: Model) -> Iterator[bytes]:
+def _chunks(response: httpx.Response, model: Model) -> Iterator[bytes]:
     import httpx
 
     size = 0
@@ -154,9 +154,7 @@ def request(model: Model, path: str, body: JSON | None = None) -> Iterator[Respo
         cancellation.check()  # whatever broke after a hang-up is no fault of the server's
 
 
-def _prepare(
-    model: Model, path: str, body: JSON | None, connection: _Connection
-) -> "httpx.Request":
+def _prepare(model: Model, path: str, body: JSON | None, connection: _Connection) -> httpx.Request:
     import httpx
 
     url = _url(model.base_url, path)
@@ -178,7 +176,7 @@ def _prepare(
 
 
 @cache
-def _url(base_url: str, path: str) -> "httpx.URL":
+def _url(base_url: str, path: str) -> httpx.URL:
     import httpx
 
     return httpx.URL(base_url.rstrip("/") + "/").join(path)

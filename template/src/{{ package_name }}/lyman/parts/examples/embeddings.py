@@ -102,7 +102,7 @@ class Embedder:
         try:
             entries = {entry.get("index", at): entry for at, entry in enumerate(response["data"])}
             vectors = np.array([entries[at]["embedding"] for at in range(count)], np.float32)
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except AttributeError, LookupError, TypeError, ValueError:
             vectors = np.empty(0, np.float32)
         if vectors.ndim != 2 or not vectors.size or not np.isfinite(vectors).all():
             raise _explained("The server's reply does not hold one vector for each text.")

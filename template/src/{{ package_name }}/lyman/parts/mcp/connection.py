@@ -34,12 +34,12 @@ class Connection:
         self._open: tuple[Future[None], Client] | None = None
         self._tools: list[types.Tool] = []
 
-    def tools(self) -> "list[types.Tool]":
+    def tools(self) -> list[types.Tool]:
         """Raises SetupError if the server cannot be reached."""
         self._client()
         return self._tools
 
-    async def call(self, name: str, arguments: JSON) -> "types.CallToolResult":
+    async def call(self, name: str, arguments: JSON) -> types.CallToolResult:
         import asyncio
 
         from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
@@ -62,7 +62,7 @@ class Connection:
         except (MCPError, SetupError) as error:
             raise ToolError(f"{name} failed: {error}") from error
 
-    def _client(self) -> "Client":
+    def _client(self) -> Client:
         from ...tools.portal import portal
 
         with self._lock:
@@ -119,7 +119,7 @@ class Connection:
         )
 
 
-async def _type_schemas(message: "MCPMessage[Any]", send: "SendNext") -> JSON:
+async def _type_schemas(message: MCPMessage[Any], send: SendNext) -> JSON:
     """The SDK refuses a whole list in which one schema lacks its type, as `{}` does."""
     result = await send(message)
     if message.method == "tools/list":
@@ -128,7 +128,7 @@ async def _type_schemas(message: "MCPMessage[Any]", send: "SendNext") -> JSON:
     return result
 
 
-async def _all_pages(client: "Client") -> "list[types.Tool]":
+async def _all_pages(client: Client) -> list[types.Tool]:
     tools, cursor = [], None
     for _ in range(MAX_PAGES):
         page = await client.list_tools(cursor=cursor)

@@ -47,7 +47,7 @@ def mcp_tools(
         raise SetupError("The timeout of mcp_tools must be seconds above 0, or None for no limit.")
     connection = _connection(address_of(server, env or {}, headers or {}), timeout)
 
-    def as_tool(listed: "types.Tool") -> Tool:
+    def as_tool(listed: types.Tool) -> Tool:
         def call(**arguments: Any) -> Awaitable[str]:
             return _result(connection, listed.name, arguments)
 

@@ -37,7 +37,7 @@ def outdated_path(path: Path) -> Path:
 
 
 @contextmanager
-def open_results(path: Path, schema: JSON | None) -> Iterator["Results"]:
+def open_results(path: Path, schema: JSON | None) -> Iterator[Results]:
     """The results in `path`, which no other batch may then write."""
     if path.exists() and not path.is_file():
         raise SetupError(f"{path} is not a plain file. Give --out the name of one.")

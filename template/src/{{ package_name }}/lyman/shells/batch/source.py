@@ -21,7 +21,7 @@ _PACKAGES = (PACKAGE_DIR.name, "__main__")
 class Source:
     """Gathers functions, and the top-level statements of every name that they use."""
 
-    def __init__(self, tools: "Source | None" = None) -> None:
+    def __init__(self, tools: Source | None = None) -> None:
         self.texts: list[Any] = []
         self._tools = tools  # where tools go, if they are kept apart
         self._seen: set[object] = set()
@@ -136,7 +136,7 @@ def is_own(thing: Any) -> bool:
 def _tree(module: ModuleType) -> ast.Module:
     try:
         return ast.parse(getsource(module))
-    except (OSError, TypeError):  # it was shipped without its source
+    except OSError, TypeError:  # it was shipped without its source
         return ast.parse("")
 
 

@@ -22,7 +22,7 @@ from .watch import Watch
 
 class Chat:
     def __init__(
-        self, screen: Screen, wire_up: Callable[["Chat"], Runner], session: str | None = None
+        self, screen: Screen, wire_up: Callable[[Chat], Runner], session: str | None = None
     ) -> None:
         self.screen = screen
         self.session = Session(session)

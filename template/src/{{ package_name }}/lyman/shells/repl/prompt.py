@@ -46,7 +46,7 @@ class Terminal:
                 yield line
         except Terminated:
             raise
-        except (EOFError, KeyboardInterrupt):
+        except EOFError, KeyboardInterrupt:
             return
         finally:
             signal.signal(signal.SIGINT, handler)
