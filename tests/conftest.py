@@ -1,6 +1,7 @@
 import compileall
 import os
 import shutil
+import signal
 import sys
 import types
 
@@ -15,6 +16,11 @@ sys.modules["my_agent"].__path__ = [str(PACKAGE)]
 for name in list(os.environ):
     if name.startswith("LYMAN_") and not name.startswith("LYMAN_LIVE_"):
         del os.environ[name]
+
+# A background job ignores these signals, and so would each process that a test sends them to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if sys.platform != "win32":
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -112,7 +112,9 @@ def test_every_page_can_be_reached(start):
 def test_the_reference_lists_exactly_the_variables_that_the_source_reads():
     def variables(*paths):
         return {
-            name for path in paths for name in re.findall(r"\bLYMAN_[A-Z_]+\b", path.read_text())
+            name
+            for path in paths
+            for name in re.findall(r"\bLYMAN_[A-Z_]*[A-Z]\b", path.read_text())
         }
 
     assert variables(ROOT / "docs/reference.md") == variables(*(ROOT / "template").rglob("*.py"))

@@ -52,7 +52,7 @@ def history(tmp_path_factory):
     for name in ("script.py", *(f"lyman/shells/{n}.py" for n in ("script", "tcp", "serving"))):
         with (package / name).open("a") as file:
             file.write("# from v2\n")
-    replace(root / "extensions/registry.yml", "needs: [anyio>=4,", "needs: [idna>=1, anyio>=4,")
+    replace(root / "extensions/registry.yml", "needs: [anyio", "needs: [idna>=1, anyio")
     release("v2.0.0")
 
     replace(managed / "pristine.py", "line_3 = 3", "line_3 = 'v3'")

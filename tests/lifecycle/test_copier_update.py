@@ -166,7 +166,7 @@ def test_an_existing_project_keeps_its_files_and_is_told_what_to_add(site, histo
     assert contents(site.root) == before
 
     said = site.copier(*copy, "-a", ".copier-answers.lyman.yml", history, ".").stderr
-    for advice in ("@AGENTS.md", "uv add 'anyio>=4'", "my_agent.lyman.cli:main", "*.sqlite*"):
+    for advice in ("@AGENTS.md", "uv add 'anyio>=", "my_agent.lyman.cli:main", "*.sqlite*"):
         assert advice in said
     assert "lyman add claude_skill" in site.refused("add", "claude_md")
 

@@ -138,7 +138,7 @@ def test_a_circuit_that_lacks_a_stage_fails(site, stage):
 
 def test_missing_files_and_dependencies_are_named(site):
     (site.package / "lyman/turn.py").unlink()
-    site.edit("lyman/cli/manifest.lock", '"anyio>=4"', '"anyio>=999", "not-installed"')
+    site.edit("lyman/cli/manifest.lock", '"needs": [', '"needs": ["anyio>=999", "not-installed", ')
 
     said = site.refused("doctor", code=1)
 

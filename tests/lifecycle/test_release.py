@@ -99,7 +99,8 @@ def test_its_own_command_updates_it_cleanly(released, updated):
     states = updated.states()
 
     assert "Updated." in updated.said and "UU" not in updated.status()
-    assert "uv add 'filelock>=3.30' openpyxl" in updated.said
+    assert "uv add 'filelock>=4.7' 'openpyxl>=3.1'" in updated.said
+    assert 'set requires-python = ">=3.15"' in updated.said
     assert {state for _, state in states.values()} == {"pristine", "available"}
     assert "retired" not in {role for role, _ in states.values()}
     assert states["lab"] == states["bulk/rows"] == ("managed", "pristine")

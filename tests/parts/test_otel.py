@@ -84,12 +84,13 @@ def test_spans_follow_the_conventions_and_hold_no_content(server, spans):
 
 
 def test_content_is_kept_on_request_but_never_the_key(server, spans):
-    server.play(reply("", call("echo", text="sk-secret"), reasoning="Hm."), "Done.")
+    server.play(reply("", call("echo", text="hi"), reasoning="Is it sk-secret?"), "sk-secret")
     Runner(echoing(server.url, api_key="sk-secret"), otel_spans(content=True)).ask("Go.")
     asked, used, second, _ = (span.attributes for span in spans())
     [output] = json.loads(asked["gen_ai.output.messages"])
     assert [part["type"] for part in output["parts"]] == ["reasoning", "tool_call"]
-    assert used["gen_ai.tool.call.result"] == "[API key]"
+    assert used["gen_ai.tool.call.result"] == "hi"
+    assert "[API key]" in second["gen_ai.output.messages"]
     _, question, _, result = json.loads(second["gen_ai.input.messages"])
     assert question == {"role": "user", "parts": [{"type": "text", "content": "Go."}]}
     assert result["parts"][0]["type"] == "tool_call_response"

@@ -25,7 +25,6 @@ HOMES = {
     "hatchling": ["cli/build_hook"],
     "pathspec": ["cli"],
     "openpyxl": ["bulk/workbook"],
-    "ijson": ["bulk"],
     "filelock": ["trace/writer", "shells/batch/results", "cli/add"],  # three kinds of file
     "httpx2": ["parts/mcp"],
     "numpy": ["parts/examples"],

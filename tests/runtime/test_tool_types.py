@@ -429,7 +429,7 @@ def test_a_return_type_may_be_imported_for_type_checkers_alone():
         def stock(self, item: str) -> Frame:  # noqa: F821
             """Count an item."""
 
-    assert list(Shop().stock.parameters["properties"]) == ["item"]
+    assert list(Shop().stock.shape.schema["properties"]) == ["item"]
 
 
 def test_a_parameter_type_that_does_not_exist_at_run_time_is_named():
@@ -437,4 +437,4 @@ def test_a_parameter_type_that_does_not_exist_at_run_time_is_named():
         """Count an item."""
 
     with pytest.raises(SetupError, match="'Missing' is not defined"):
-        _ = tool(stock).parameters
+        _ = tool(stock).shape

@@ -1,6 +1,8 @@
 """Tests of the triager. The model is scripted, so they need no server."""
 
 import pytest
+
+# isort: split
 from my_agent.agent import AGENT, Triage
 from my_agent.lyman.parts.examples import examples
 from my_agent.lyman.parts.structured import value_of

@@ -55,7 +55,7 @@ class TraceFile:
             problem = f"Cannot write the trace {self.path}: {error.strerror}"
             raise SetupError(f"{problem}. Set LYMAN_TRACE to another file.") from None
         except ImportError:
-            raise SetupError('Tracing needs filelock. Run `uv add "filelock>=3.30"`.') from None
+            raise SetupError("Tracing needs filelock. Run `uv add filelock`.") from None
 
     def _forget(self) -> None:
         self._era += 1
