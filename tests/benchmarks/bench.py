@@ -1,6 +1,7 @@
-"""What both benchmarks stand on: environments, the scripted server and a stopwatch."""
+"""What the benchmarks stand on: environments, the scripted server and a stopwatch."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -94,6 +95,10 @@ def measure(command, *, stdin="", cwd=None, limit=120, during=None, **variables)
         err.seek(0)
         assert status == 0, f"{command} failed:\n{err.read()[-2000:]}{out.read()[-2000:]}"
         return cost, out.read()
+
+
+def cpu_of_children():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def least(costs):

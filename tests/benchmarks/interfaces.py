@@ -4,7 +4,6 @@ import compileall
 import json
 import os
 import random
-import resource
 import shutil
 import socket
 import sys
@@ -14,8 +13,10 @@ from functools import partial
 
 import httpx
 import pexpect
-from bench import Cost, environment, least, measure, planted, print_row
-from support.planting import Project, commit_all, free_port, git, wait_until
+from bench import Cost, cpu_of_children, environment, least, measure, planted, print_row
+from embedding import embedding_rows
+from labelled import labelled_rows
+from support.planting import Project, all_extras, commit_all, free_port, git, wait_until
 from support.workers import Cluster
 
 MORE_TOOLS = '''
@@ -53,13 +54,13 @@ class Bench:
     """Each method runs one interface on an input of size `n`, checks it, and returns its cost."""
 
     def __init__(self, folder):
-        extras = ["repl", "daemon", "batch", "webhook", "celery"]
-        self.root = planted(folder / "interfaces", extras=extras)
+        self.root = planted(folder / "interfaces", extras=all_extras())
         self.project = Project(self.root, os.environ["LYMAN_BASE_URL"])
         self.project.append("tools.py", MORE_TOOLS)
         self.project.append("agent.py", FITTING)
         commit_all(self.root)
-        self.bin = environment(folder / "env", "-e", self.root, "packaging", "pyyaml").parent
+        development = f"--group={self.root / 'pyproject.toml'}:dev"
+        self.bin = environment(folder / "env", "-e", self.root, development).parent
         compileall.compile_dir(self.root / "src", quiet=2)
 
     def run(self, *command, script="deltas=1", **options):
@@ -83,7 +84,7 @@ class Bench:
 
     def terminal(self, n):
         """The REPL on a pty: to its first prompt, and then a reply of `n` tokens."""
-        before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+        before, started = cpu_of_children(), time.perf_counter()
         env = os.environ | {"LYMAN_MODEL": f"deltas={n}", "TERM": "xterm"}
         repl = pexpect.spawn(str(self.bin / "python"), ["-m", "my_agent.repl"], env=env)
         repl.expect_exact("you>")
@@ -95,13 +96,29 @@ class Bench:
         repl.sendeof()
         repl.expect(pexpect.EOF)
         repl.close()
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return Cost(sum(after[:2]) - sum(before[:2]), wall, 0)
+        return Cost(cpu_of_children() - before, wall, 0)
+
+    def under_load(self, shell, use, **options):
+        """A server's cost, and what `use(port)` got from it."""
+        port, results = free_port(), []
+
+        def listening():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        def load(process):
+            try:
+                wait_until(listening)
+                results.append(use(port))
+            finally:
+                process.terminate()
+
+        command = ["python", "-m", f"my_agent.{shell}"]
+        cost, _ = self.run(*command, during=load, LYMAN_PORT=port, **options)
+        return cost, results[0]
 
     def served(self, shell, n):
-        port, answers = free_port(), []
-
-        def ask(http, text):
+        def ask(http, port, text):
             if shell == "webhook":
                 url = f"http://127.0.0.1:{port}/events"
                 return http.post(url, json={"input": text}).json()["answer"]
@@ -109,17 +126,11 @@ class Bench:
                 connection.sendall(f"{text}\n".encode())
                 return connection.makefile().read().strip()
 
-        def listening():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
-        def load(process):
-            wait_until(listening)
+        def ask_all(port):
             with httpx.Client(trust_env=False) as http, ThreadPoolExecutor(8) as clients:
-                answers.extend(clients.map(partial(ask, http), [prose(30)] * n))
-            process.terminate()
+                return list(clients.map(partial(ask, http, port), [prose(30)] * n))
 
-        cost, _ = self.run("python", "-m", f"my_agent.{shell}", during=load, LYMAN_PORT=port)
+        cost, answers = self.under_load(shell, ask_all)
         assert answers == ["done"] * n
         return cost
 
@@ -237,7 +248,7 @@ def compare_interfaces(folder, runs):
 
     print_row("Interface", "Size", "CPU, memory", "At ten times the size", "CPU grows")
     print_row(*["---"] * 5)
-    for label, n, run in scaling(bench):
+    for label, n, run in [*scaling(bench), *labelled_rows(bench), *embedding_rows(bench)]:
         small, large = best(partial(run, n)), best(partial(run, 10 * n))
         print_row(label, f"{n:,}", shown(small), shown(large), f"{large.cpu / small.cpu:.1f}x")
 

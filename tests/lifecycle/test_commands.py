@@ -56,11 +56,13 @@ def test_add_plants_an_extra_without_upgrading_and_updates_then_manage_it(site):
     assert site.states()["shells/tcp"] == site.states()["mcp"] == ("managed", "pristine")
 
     assert site.ok("eject", "mcp").count("Ejected src/my_agent/lyman/parts/mcp/") > 1
-    site.append("lyman/shells/tcp.py", "# mine")
+    site.edit("lyman/shells/tcp.py", '"""', '# mine\n"""')
     (site.package / "daemon.py").unlink()
     site.commit()
     site.ok("update")
-    assert site.read("lyman/shells/tcp.py").endswith("# mine\n") and not site.has("daemon.py")
+    merged = site.read("lyman/shells/tcp.py")
+    assert merged.startswith("# mine\n") and merged.endswith("# from v2\n")
+    assert not site.has("daemon.py")
 
 
 def test_add_restores_deleted_files_and_overwrites_nothing(site):
