@@ -47,6 +47,10 @@ class Reading(NamedTuple):
         usual = self._field_defaults
         return {name: value for name, value in self._asdict().items() if value != usual[name]}
 
+    def as_options(self) -> list[str]:
+        """What to add to a command so that it reads a file in this way."""
+        return [f"--{name.replace('_', '-')}={value}" for name, value in self.unusual().items()]
+
 
 class Entry(NamedTuple):
     """A row as its file has it."""

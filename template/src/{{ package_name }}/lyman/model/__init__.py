@@ -4,7 +4,7 @@ The rest of lyman imports from here, and never from the files inside.
 """
 
 from .config import Model
-from .exchange import Exchange, on_delta
+from .exchange import Exchange, Unsent, on_delta
 from .gang import chat_completion, preview, send_with
 from .guards import calls_in_text, read_text_calls, stop_loops, with_text_calls
 from .reply import Delta, Failure, Reply
@@ -34,6 +34,7 @@ __all__ = [
     "Model",
     "Reply",
     "Send",
+    "Unsent",
     "calls_in_text",
     "chat_completion",
     "completion",

@@ -79,6 +79,16 @@ class Exchange(Record, frozen=True):
                 listener(delta)
 
 
+class Unsent(BaseException):
+    """Carries a request back out from where it would be sent, for a replay or an export.
+
+    It is not an Exception, so no stage on the way takes it for a failure, and no cache keeps it.
+    """
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+
+
 def on_delta(
     listener: Callable[[Delta], object], **options: Unpack[Options]
 ) -> Worker[Exchange, Exchange]:

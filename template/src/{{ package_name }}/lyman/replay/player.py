@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from ..conversation import Conversation
 from ..host import SetupError
-from ..model import Exchange, Send
+from ..model import Exchange, Send, Unsent
 from ..parts.subagent import AgentTool
 from ..pipeline import Gang, Role, relay_worker, side_worker
 from ..pipeline.stages import Wrapper
@@ -41,13 +41,6 @@ _NO_EXECUTE = (
 _probing: ContextVar[Scope | None] = ContextVar("probing", default=None)
 # The turn whose sub-agent is being replayed, and the id of the call to it.
 _delegating: ContextVar[tuple[Scope, str] | None] = ContextVar("delegating", default=None)
-
-
-class _Reached(BaseException):
-    """Carries a request back out from the point where it would have been sent."""
-
-    def __init__(self, exchange: Exchange) -> None:
-        self.exchange = exchange
 
 
 class Player:
@@ -137,8 +130,8 @@ class Player:
             outer = _probing.set(current_turn())
             try:
                 exchange = run(exchange)  # which returns only if a cache answers
-            except _Reached as reached:
-                exchange = reached.exchange
+            except Unsent as unsent:
+                exchange = unsent.exchange
             finally:
                 _probing.reset(outer)
         return playback.reply_to(exchange)
@@ -146,7 +139,7 @@ class Player:
     def replay_send(self, exchange: Exchange, run: Send) -> Exchange:
         """Keeps a replayed request from the server."""
         if _probing.get() is current_turn():
-            raise _Reached(exchange)
+            raise Unsent(exchange)
         playback = self._playing(exchange.conversation.rounds + 1)
         return playback.reply_to(exchange) if playback else run(exchange)
 

@@ -67,12 +67,8 @@ def next_steps(
 def _cases(cases: Path | None, out: Path, reading: Reading) -> str:
     if cases is None:
         return "YOUR_CASES"
-    options = [
-        f"--{name.replace('_', '-')} {for_shell(value)}"
-        for name, value, usual in zip(Reading._fields, reading, Reading(), strict=True)
-        if value != usual and not cases.is_relative_to(out)
-    ]
-    return " ".join([_word(cases), *options])
+    options = [] if cases.is_relative_to(out) else reading.as_options()
+    return for_shell(cases.as_posix(), *options)
 
 
 def _word(path: Path) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ...codec import JSON
 from ...conversation import Conversation
 from ...host import SetupError
-from ...model import Exchange, Failure, Send
+from ...model import Exchange, Failure, Send, Unsent
 from ...parts.cache import Attempt, attempt
 from ...parts.structured import structure_of
 from ...parts.trained import TAG, read_training, record_of
@@ -25,13 +25,6 @@ class Unfit(BaseException):
 
     def __init__(self, reason: str, detail: str = "") -> None:
         self.reason, self.detail = reason, detail
-
-
-class _Sending(BaseException):
-    """Carries a request back out from where it would be sent, so that no cache keeps a label."""
-
-    def __init__(self, exchange: Exchange) -> None:
-        self.exchange = exchange
 
 
 class Rehearsal:
@@ -85,8 +78,8 @@ class Rehearsal:
     def _scripted_reply(self, exchange: Exchange, send: Send) -> Exchange:
         try:
             exchange = send(exchange)  # which returns only if a cache answers
-        except _Sending as sending:
-            exchange = sending.exchange
+        except Unsent as unsent:
+            exchange = unsent.exchange
         if exchange.purpose:
             raise Unfit("it is so long that the circuit would ask for a summary")
         self._requests.append(exchange.body)
@@ -113,7 +106,7 @@ def _offline(circuit: Circuit) -> Circuit:
 def _stop_short(exchange: Exchange) -> Exchange:
     if current_turn().parent:
         raise Unfit("the circuit asks another agent on the way; export that agent by itself")
-    raise _Sending(exchange)
+    raise Unsent(exchange)
 
 
 def _without_thinking(reply: JSON) -> JSON:

@@ -109,7 +109,7 @@ def _split(cases: list[Case], tests: list[Case] | None, limit: int | None) -> Pa
 def _given_again(scorer: str | None, reading: Reading, run_tools: bool) -> list[str]:
     """The options that `lyman eval` would need too."""
     options = [f"--scorer={scorer}"] if scorer else []
-    options += [f"--{name.replace('_', '-')}={value}" for name, value in reading.unusual().items()]
+    options += reading.as_options()
     return [*options, "--run-tools"] if run_tools else options
 
 
