@@ -47,7 +47,7 @@ PUBLIC = {
         "pipeline.stages": "Spliceable",
     },
     "Tests and traces": {
-        "testing": "Scripted call",
+        "testing": "Scripted call given_deps",
         "pipeline.testing": "run_worker mutates_input",
         "replay": "assert_replays",
         "trace.reader": "Trace",

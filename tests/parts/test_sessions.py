@@ -16,6 +16,7 @@ from support.planting import git, wait_until
 from support.server import call, error, reply
 
 AGENT = agent_with("demo", system_prompt="Be brief.")
+RUNNER = Runner(AGENT, keep_sessions)
 
 
 @pytest.fixture
@@ -234,12 +235,12 @@ REFUND = {"name": "refund", "arguments": {"order": 1}}
 
 def test_of_two_that_have_both_read_the_pause_only_one_may_decide(shop):
     run, refunds = shop
-    run(Session("ada").begin(AGENT, "refund it").with_data(tier="gold"), REFUND)
+    run(Session("ada").begin(RUNNER, "refund it").with_data(tier="gold"), REFUND)
     first, second = Session("ada"), Session("ada")
     decisions = {first.waiting[0]["id"]: True}
-    going_on = first.decide(AGENT, decisions)
+    going_on = first.decide(RUNNER, decisions)
     with pytest.raises(SessionConflict, match="decided"):
-        second.decide(AGENT, decisions)
+        second.decide(RUNNER, decisions)
     turn = run(going_on, "Done.")
     assert (turn.answer, turn.rounds, turn.data, refunds) == ("Done.", 2, {"tier": "gold"}, [1])
     resumed = Session("ada").resume(AGENT)
@@ -248,13 +249,33 @@ def test_of_two_that_have_both_read_the_pause_only_one_may_decide(shop):
 
 def test_turns_that_overlap_a_pause_are_kept_but_cannot_inherit_its_decision(shop):
     run, refunds = shop
-    first, second, third = (Session("ada").begin(AGENT, text) for text in "abc")
+    first, second, third = (Session("ada").begin(RUNNER, text) for text in "abc")
     (waiting,) = run(first.with_data(seen=1), REFUND).pending_tool_calls
     run(second, "B")
     assert Session("ada").resume(AGENT).data == {"seen": 1}
-    run(Session("ada").decide(AGENT, {waiting["id"]: True}), "A")
+    run(Session("ada").decide(RUNNER, {waiting["id"]: True}), "A")
     assert "Another turn" in run(third, REFUND).error  # whose call has the same id
     with pytest.raises(SessionConflict):
-        Session("ada").decide(AGENT, {waiting["id"]: True})
+        Session("ada").decide(RUNNER, {waiting["id"]: True})
     history = contents(Session("ada").resume(AGENT).messages[1:])
     assert (history, refunds) == (["b", "B", "a", "", "refunded", "A"], [1])
+
+
+def test_a_runner_that_would_not_save_is_refused_before_a_decision_is_used_up(shop):
+    run, refunds = shop
+    with pytest.raises(SetupError, match="keep_sessions"):
+        Session("ada").begin(Runner(AGENT), "refund it")
+    (waiting,) = run(Session("ada").begin(RUNNER, "refund it"), REFUND).pending_tool_calls
+    decisions = {waiting["id"]: True}
+
+    with pytest.raises(SetupError, match="keep_sessions"):
+        Session("ada").decide(Runner(AGENT), decisions)
+    with pytest.raises(SessionConflict, match="under its call's id"):
+        Session("ada").decide(RUNNER, True)
+    with pytest.raises(SessionConflict, match="'adda' has no turns"):
+        Session("adda").decide(RUNNER, decisions)
+
+    assert (run(Session("ada").decide(RUNNER, decisions), "Done.").answer, refunds) == (
+        "Done.",
+        [1],
+    )

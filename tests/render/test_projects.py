@@ -57,6 +57,17 @@ def test_the_project_passes_its_own_checks(copie, template, mypy_cache, archetyp
     passes(project.python("-m", "ruff", "format", "--check"))
     passes(project.python("-m", "mypy", "--strict", f"--cache-dir={mypy_cache}", PYTHONPATH=""))
 
+    # A host's formatter, at ruff's usual width, can make the owned files fit.
+    narrow = ["--isolated", "--line-length=88", "--exclude=lyman,training"]
+    passes(project.python("-m", "ruff", "format", *narrow))
+    passes(project.python("-m", "ruff", "check", "--select=E501", *narrow))
+
+
+def test_the_planted_tests_hold_with_a_check_on_the_answer(project):
+    project.append("agent.py", "from .lyman.parts.check import check_answer")
+    project.append("agent.py", "AGENT = AGENT.splice(check_answer(lambda turn: 'Never.'))")
+    passes(project.python("-m", "pytest", "-q", PYTEST_DISABLE_PLUGIN_AUTOLOAD=1))
+
 
 def test_the_wheel_installs_small_and_answers_outside_the_project(template_url, tmp_path):
     root, venv = tmp_path / "my-agent", tmp_path / "venv"

@@ -12,7 +12,8 @@ from .lyman.shells.tcp import tcp
 def main() -> None:
     parse_arguments(__doc__)
     runner = Runner(AGENT.from_env(), log_calls)
-    serve(runner, supplier=tcp)  # any function that submits events can take the place of tcp
+    # Any function that submits events can take the place of tcp.
+    serve(runner, supplier=tcp)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the model may call. Write a typed function with a docstring, and add it to TOOLS."""
+"""What the model may call. Write a typed function with a docstring; add it to TOOLS."""
 
 from datetime import datetime
 

@@ -1,5 +1,6 @@
-"""Answer over HTTP: POST /events with {"input": "..."}, or use /v1 as an OpenAI base URL.
+"""Answer over HTTP.
 
+POST /events with {"input": "..."}, or use /v1 as an OpenAI base URL.
 LYMAN_TOKEN sets a bearer token.
 """
 

@@ -1,7 +1,8 @@
-"""Answer events from the Redis at LYMAN_BROKER_URL: `celery -A <package>.worker worker`.
+"""Answer events from the Redis at LYMAN_BROKER_URL.
 
-Send one with `handle.delay(text)`. Delivery is at least once, so a tool that writes should key
-its writes on `current_call().conversation.data["event_id"]`.
+Start it with `celery -A <package>.worker worker`, and send one with
+`handle.delay(text)`. Delivery is at least once, so a tool that writes should key its
+writes on `current_call().conversation.data["event_id"]`.
 """
 
 from .lyman.runner import Runner
@@ -10,7 +11,7 @@ from .lyman.shells.events import log_calls
 
 
 def make_runner() -> Runner:
-    # Imported here, in each of Celery's processes: a tool's connections do not survive a fork.
+    # Imported in each of Celery's processes, as a tool's connections die in a fork.
     from .agent import AGENT
 
     return Runner(AGENT.from_env(), log_calls, note_outages)

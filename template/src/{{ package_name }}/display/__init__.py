@@ -1,6 +1,6 @@
 """How a turn looks in the REPL. This folder is yours: edit it, add to it or delete it.
 
-A widget takes the circuit and the screen, and returns the circuit with side workers spliced in.
+A widget takes the circuit and the screen, and splices side workers into it.
 To change a stock widget, copy it here from lyman/shells/repl/widgets.py.
 """
 

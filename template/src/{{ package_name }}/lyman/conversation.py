@@ -124,6 +124,8 @@ class Conversation(Record, frozen=True):
         """Let a paused turn go on. True approves a call. False denies it, as does a reason."""
         if self.outcome != "paused":
             raise ValueError(f"This turn takes no decisions: it is {self.outcome or 'under way'}.")
+        if not isinstance(decisions, Mapping):
+            raise ValueError("Give each decision under its call's id, as in {call_id: True}.")
         pending = [call["id"] for call in self.pending_tool_calls]
         for call_id, decision in decisions.items():
             if call_id not in pending:

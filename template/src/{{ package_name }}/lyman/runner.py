@@ -39,7 +39,8 @@ class Agent(Record, frozen=True):
     """A function that builds the circuit, with the model and the prompt to run it on.
 
     A turn may take `max_rounds` requests to the model. An agent never changes, and
-    `agent.replace(system_prompt=…)` gives a changed copy.
+    `agent.replace(system_prompt=…)` gives a changed copy. `make_deps` is called for each turn
+    whose caller gives no `deps`, as in the shells, an eval or a replay.
     """
 
     circuit: Callable[[deque[Conversation], Model], Circuit]
@@ -47,6 +48,7 @@ class Agent(Record, frozen=True):
     system_prompt: str = ""
     max_rounds: int = 10
     trace: str = ""  # the file that runners record its turns in
+    make_deps: Callable[[], Any] | None = None
 
     def from_env(self) -> Self:
         """This agent with the LYMAN_* environment variables applied."""
@@ -113,14 +115,14 @@ class Runner:
 
     def run(
         self,
-        conversation: Conversation,
+        conversation: Conversation | str,
         *,
         deps: Any = None,
         cancellation: Cancellation | None = None,
     ) -> Conversation:
         """Finish the turn that `conversation` has begun. An exception is the outcome `error`."""
         cancellation = Cancellation(cancellation or running_cancellation.get())
-        return self._take_turn(conversation, new_scope(self.agent, deps), cancellation)
+        return self._take_turn(self._begun(conversation), new_scope(self.agent, deps), cancellation)
 
     async def ask_async(self, text: str, images: Images = (), *, deps: Any = None) -> Conversation:
         """`ask`, for async code."""
@@ -130,11 +132,14 @@ class Runner:
         begun = await to_thread(self._begin, text, files) if files else self._begin(text)
         return await self.run_async(begun, deps=deps)
 
-    async def run_async(self, conversation: Conversation, *, deps: Any = None) -> Conversation:
+    async def run_async(
+        self, conversation: Conversation | str, *, deps: Any = None
+    ) -> Conversation:
         """`run`, for async code. Async tools run on your loop, and cancelling stops the turn."""
         from .events import awaited
 
-        return await awaited(partial(self._take_turn, conversation), new_scope(self.agent, deps))
+        take_turn = partial(self._take_turn, self._begun(conversation))
+        return await awaited(take_turn, new_scope(self.agent, deps))
 
     def stream(self, conversation: Conversation | str, *, deps: Any = None) -> Generator[Event]:
         """The turn's events as they happen, and last the turn. Leaving the loop cancels it."""
@@ -205,6 +210,8 @@ class Runner:
 def _shift(built: _Built, conversation: Conversation, scope: Scope) -> Conversation:
     scope.begin_round(conversation)
     try:
+        if scope.deps is None and scope.agent.make_deps:
+            scope.deps = scope.agent.make_deps()
         built.rounds.append(conversation)
         turn = built.circuit.shift()
         if not isinstance(turn, Conversation) or turn.outcome is None:

@@ -1,17 +1,28 @@
 """Test your circuit with no server: script what the model says, and look at the turn."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .codec import JSON
+from .conversation import Conversation
 from .model import completion, send_with
 from .roles import SEND
-from .scope import Circuit, inherited
+from .scope import Circuit, Scope, inherited, running_turn
+from .tools.call import Call, running_call
 
 
 def call(name: str, /, **arguments: Any) -> JSON:
     """A scripted tool call."""
     return {"name": name, "arguments": arguments}
+
+
+@contextmanager
+def given_deps(deps: Any) -> Iterator[None]:
+    """In this block, your own code can call a tool that reads `current_call().deps`."""
+    stand_in = Call(Conversation(), tools={}, id="test", name="test", arguments="{}")
+    with running_turn.set(Scope(deps=deps)), running_call.set(stand_in):
+        yield
 
 
 class Scripted:

@@ -5,6 +5,7 @@ from collections import deque
 from .codec import JSON
 from .conversation import Conversation
 from .pipeline import Worker, side_worker
+from .text import clip
 
 
 def is_finished(conversation: Conversation) -> bool:
@@ -39,9 +40,18 @@ def finish_if_done(conversation: Conversation) -> Conversation:
         return conversation.finish(
             "runaway",
             f"The model still asked for tools in round {conversation.rounds}, the last one. "
-            f"Those calls did not run. {advice}",
+            f"Those calls did not run. {last_failure(conversation)}{advice}",
         )
     return conversation
+
+
+def last_failure(turn: Conversation) -> str:
+    """A sentence on the turn's latest tool result, if it is an error. That is often the cause."""
+    results = [each for each in turn.messages[turn.turn_start :] if each["role"] == "tool"]
+    if not results or turn.statuses.get(results[-1]["tool_call_id"], "ran") == "ran":
+        return ""
+    first_line = results[-1]["content"].partition("\n")[0]
+    return f'The last tool result was "{clip(first_line, 300)}". '
 
 
 def _repeats_itself(conversation: Conversation) -> bool:

@@ -20,7 +20,7 @@ runner = Runner(AGENT.from_env(), keep_sessions)
 
 
 def begin(text: Annotated[str, Body(embed=True, min_length=1)], account: AsCustomer) -> Any:
-    return Session(account.customer).begin(runner.agent, text)
+    return Session(account.customer).begin(runner, text)
 
 
 @app.post("/chat", response_class=EventSourceResponse)
@@ -32,7 +32,7 @@ async def chat(turn: Annotated[Any, Depends(begin)], account: AsCustomer) -> Asy
 
 @app.post("/customers/{customer}/decisions")
 def decide(decisions: dict[str, StrictBool | str], account: AsStaff) -> JSON:
-    turn = Session(account.customer).decide(runner.agent, decisions)
+    turn = Session(account.customer).decide(runner, decisions)
     return result_of(runner.run(turn, deps=account))
 
 

@@ -1,6 +1,7 @@
 """A check on the answer: its complaint goes back to the model, or the turn is `invalid`."""
 
 from collections.abc import Callable
+from inspect import iscoroutinefunction
 from typing import NamedTuple
 
 from ..conversation import Conversation
@@ -11,6 +12,7 @@ from ..pipeline.traits import name_of
 from ..roles import MODEL_CALL
 from ..runner import Circuit, Splice
 from ..text import clip
+from ..turn import last_failure
 from .layers import layer
 
 # A message that sends an answer back starts with one of these, and is counted by it.
@@ -37,8 +39,8 @@ class Repairs(NamedTuple):
         if self._used(turn) < self.limit and turn.rounds < turn.max_rounds:
             message = {"role": "user", "content": f"{self.opening}{problem}. {self.request}"}
             return turn.replace(outcome=None, answer=None, value=None).with_messages(message)
-        why = f"The reply in round {turn.rounds} {self.verdict}: {problem}. {self.advice}"
-        return turn.finish("invalid", why)
+        why = f"The reply in round {turn.rounds} {self.verdict}: {problem}. "
+        return turn.finish("invalid", why + last_failure(turn) + self.advice)
 
     def _used(self, turn: Conversation) -> int:
         openings = sent_back(turn)
@@ -53,6 +55,8 @@ def check_answer(check: Callable[[Conversation], str | None], *, repairs: int = 
     Up to `repairs` complaints go back to the model. The next one ends the turn as `invalid`.
     """
     name = name_of(check)
+    if iscoroutinefunction(check):
+        raise SetupError(f"The check {name} must be a plain function, and not `async def`.")
     policy = Repairs(
         checked_limit(repairs),
         REFUSED,
@@ -67,7 +71,7 @@ def check_answer(check: Callable[[Conversation], str | None], *, repairs: int = 
             raise TypeError(f"{name} must return a complaint as text, or None if all is well.")
         return policy.send_back(conversation, complaint.rstrip(". ")) if complaint else conversation
 
-    stage = relay_worker(run_check, name=name, when=has_answer, attached=True)
+    stage = relay_worker(run_check, name=name, when=has_answer, attached=True, tags=["check"])
     stage.doc = check.__doc__ or "Sends an answer back to the model if it has a complaint."
 
     def add_check(circuit: Circuit) -> Circuit:

@@ -82,12 +82,13 @@ def ask(runner: Runner, task: str, images: list[str], session_name: str | None) 
     """One turn: in a fresh conversation, or in a session, which keeps it."""
     if session_name is None:
         return runner.ask(task, images)
-    return save_turn(runner.run(Session(session_name).begin(runner.agent, task, images)))
+    session = Session(session_name, caller_saves=True)
+    return save_turn(runner.run(session.begin(runner, task, images)))
 
 
 def decide(runner: Runner, decisions: dict[str, bool | str], session_name: str) -> Conversation:
     """The rest of the session's paused turn."""
-    return save_turn(runner.run(Session(session_name).decide(runner.agent, decisions)))
+    return save_turn(runner.run(Session(session_name).decide(runner, decisions)))
 
 
 def report(turn: Conversation, as_json: bool) -> int:

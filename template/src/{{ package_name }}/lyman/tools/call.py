@@ -40,7 +40,7 @@ class Call(Record, frozen=True):
 
     @property
     def deps(self) -> Any:
-        """What the caller gave this turn as `deps`."""
+        """What the caller gave this turn as `deps`, or else what the agent's `make_deps` gave."""
         return current_turn().deps
 
     @property
@@ -95,4 +95,8 @@ running_call: ContextVar[Call] = ContextVar("running_call")
 
 def current_call() -> Call:
     """Inside a tool: the call that it is serving, and through it `conversation` and `deps`."""
-    return running_call.get()
+    try:
+        return running_call.get()
+    except LookupError:
+        why = "No model has called this tool. In a test, call it inside `with given_deps(…)`."
+        raise LookupError(why) from None

@@ -1,8 +1,8 @@
 """A conversation kept turn by turn, so that another process can go on with it.
 
 runner = Runner(agent, keep_sessions)
-turn = runner.run(Session("ada").begin(agent, "Refund order 17."))
-turn = runner.run(Session("ada").decide(agent, {call_id: True}))    # if that turn was paused
+turn = runner.run(Session("ada").begin(runner, "Refund order 17."))
+turn = runner.run(Session("ada").decide(runner, {call_id: True}))  # if that turn was paused
 """
 
 from collections.abc import Mapping, Reversible
@@ -11,7 +11,7 @@ from ...codec import JSON
 from ...conversation import Conversation
 from ...host import SetupError
 from ...pipeline import relay_worker
-from ...runner import Agent, Circuit, Images
+from ...runner import Agent, Circuit, Images, Runner
 from ...tools import Call
 from ..approval import pause_for_approval
 
@@ -30,10 +30,12 @@ class Session:
     """The turns of one conversation. With no name, they are kept in memory alone.
 
     Each is stored by itself, so processes that share a session add to it and overwrite nothing.
+    A runner must have the splice `keep_sessions`, unless `caller_saves` says that you call `save`.
     """
 
-    def __init__(self, name: str | None = None) -> None:
+    def __init__(self, name: str | None = None, *, caller_saves: bool = False) -> None:
         self.name = name
+        self._caller_saves = caller_saves
         # By id, oldest first. Each holds its own messages alone.
         self.turns: dict[int, Conversation] = {}
         if name is not None:
@@ -55,21 +57,24 @@ class Session:
         messages = (message for turn in finished for message in turn.messages)
         return agent.new_conversation().with_messages(*messages).replace(data=_data_after(turns))
 
-    def begin(self, agent: Agent, text: str, images: Images = ()) -> Conversation:
-        """The next turn, ready for a runner. Raises SessionConflict while a turn is paused."""
+    def begin(self, runner: Runner, text: str, images: Images = ()) -> Conversation:
+        """The next turn, ready for `runner`. Raises SessionConflict while a turn is paused."""
+        self._check_saving(runner)
         if self.waiting:
             raise SessionConflict(f"{self._what_waits()} Approve or deny before you go on.")
-        return self._marked(self.resume(agent).with_user_message(text, images), decided=False)
+        begun = self.resume(runner.agent).with_user_message(text, images)
+        return self._marked(begun, decided=False)
 
-    def decide(self, agent: Agent, decisions: Mapping[str, bool | str]) -> Conversation:
-        """The paused turn with its decisions, ready for a runner.
+    def decide(self, runner: Runner, decisions: Mapping[str, bool | str]) -> Conversation:
+        """The paused turn with its decisions, ready for `runner`.
 
         Only one caller ever gets it, in whatever process. All others get SessionConflict.
         """
+        self._check_saving(runner)
         paused = [number for number, turn in self.turns.items() if turn.outcome == "paused"]
         if not (paused and decisions):
             raise SessionConflict(self._what_waits())
-        turn, history = self.turns[paused[0]], self.resume(agent)
+        turn, history = self.turns[paused[0]], self.resume(runner.agent)
         try:
             going_on = turn.with_decisions(decisions)
         except ValueError as error:
@@ -115,6 +120,11 @@ class Session:
     def _last_id(self) -> int:
         return next(reversed(self.turns), 0)
 
+    def _check_saving(self, runner: Runner) -> None:
+        if self._caller_saves or any(stage.fn is save_turn for _, stage in runner.circuit.walk()):
+            return
+        raise SetupError("This runner would not save the turn. Use Runner(agent, keep_sessions).")
+
     def _marked(self, turn: Conversation, decided: bool) -> Conversation:
         mark = {"name": self.name, "after": self._last_id, "decided": decided}
         return turn.with_data(**{MARK: mark})
@@ -122,6 +132,8 @@ class Session:
     def _what_waits(self) -> str:
         if calls := ", ".join(f"{call['name']} ({call['id']})" for call in self.waiting):
             return f"The session waits for a decision on {calls}."
+        if not self.turns:
+            return f"No call waits for a decision, as the session {self.name!r} has no turns."
         return "No call in this session waits for a decision. It may have been decided already."
 
     def _add(

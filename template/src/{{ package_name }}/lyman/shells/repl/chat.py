@@ -25,7 +25,7 @@ class Chat:
         self, screen: Screen, wire_up: Callable[[Chat], Runner], session: str | None = None
     ) -> None:
         self.screen = screen
-        self.session = Session(session)
+        self.session = Session(session, caller_saves=True)
         self.keyboard = open_keyboard(screen, session)
         self.watch = Watch()
         self.splices: list[Splice] = [self._approver(), self.watch.splice, self._keep_turns]
@@ -68,10 +68,10 @@ class Chat:
                 arguments = decode(call["arguments"])
                 decisions[call["id"]] = confirm(self.screen, self.keyboard, call["name"], arguments)
             try:
-                self._run(self.session.decide(self.runner.agent, decisions))
+                self._run(self.session.decide(self.runner, decisions))
             finally:
                 if self.session.name:  # another process may have decided first
-                    self.session = Session(self.session.name)
+                    self.session = Session(self.session.name, caller_saves=True)
                 self.conversation = self.session.resume(self.runner.agent)
 
     def _run(self, begun: Conversation) -> None:

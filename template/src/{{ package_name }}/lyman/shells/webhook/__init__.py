@@ -89,11 +89,11 @@ def _take_turn(runner: Runner, fields: JSON, event_id: str) -> Conversation:
     if "session" not in fields:
         return run_event(runner, fields["input"], event_id)
     try:
-        session = Session(fields["session"])
+        session = Session(fields["session"], caller_saves=True)
         if "decisions" in fields:
-            begun = session.decide(runner.agent, fields["decisions"])
+            begun = session.decide(runner, fields["decisions"])
         else:
-            begun = session.begin(runner.agent, fields["input"])
+            begun = session.begin(runner, fields["input"])
     except SetupError as error:
         raise Refused(str(error), 409 if isinstance(error, SessionConflict) else 500) from None
     return save_turn(run_event(runner, begun, event_id))
