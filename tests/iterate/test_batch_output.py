@@ -72,9 +72,10 @@ def test_a_csv_has_a_column_for_each_field_and_runs_no_formula(project, server, 
     server.play(json.dumps(value), error(400, "no"))
     assert batch(out="out.csv").returncode == 1
     out = project.root / "out.csv"
-    assert out.read_bytes().startswith(b"\xef\xbb\xbfid,outcome,shop,total,tip,value.model,items,")
+    assert out.read_bytes().startswith(b"\xef\xbb\xbfid,outcome,input,shop,total,tip,value.model,")
     first, second = sheet(out)
-    assert list(first.values())[:7] == ["007", "answered", "'=1+1", "-2.5", "-0.50", "", '["é\\n"]']
+    assert list(first.values())[:3] == ["007", "answered", "a"]
+    assert list(first.values())[3:8] == ["'=1+1", "-2.5", "-0.50", "", '["é\\n"]']
     assert (second["id"], second["outcome"], second["total"]) == ("'=B", "error", "")
 
     server.default = json.dumps({**value, "shop": "two\nlines"})
@@ -252,3 +253,20 @@ def test_what_is_spliced_into_an_agent_is_part_of_its_circuit(project, batch):
     assert batch().returncode == 0
     project.edit("agent.py", "fallback('a')", "fallback('b')")
     assert "changed: circuit." in batch().stderr
+
+
+def test_an_unsure_row_has_its_input_and_guess_and_asks_for_no_rerun(project, batch):
+    (project.root / "labelled.csv").write_text("input,label\nx y,no\nx z,no\nv w,yes\nv u,yes\n")
+    imports = "from .lyman.parts.confidence import confidence\n"
+    imports += "from .lyman.parts.examples import examples"
+    splice_into(project, 'examples("labelled.csv", vote=0), confidence(0.99)', imports)
+
+    done = batch(out="out.csv")
+
+    written = sheet(project.root / "out.csv")
+    assert [(row["outcome"], row["input"], row["answer"]) for row in written] == [
+        ("unsure", "a", ""),
+        ("unsure", "b", ""),
+    ]
+    assert all(row["guess"] in ("yes", "no") for row in written)
+    assert done.returncode == 3 and "for a person" in done.stderr and "again" not in done.stderr

@@ -137,6 +137,7 @@ def test_the_neighbours_vote_is_not_taken_for_the_servers_model(server, evaluate
     agent = agent_with(server.url).splice(examples(labelled, vote=0))
     report = evaluate(yes_rows(1), *on(agent, "a", "b"))
     assert [(each["model"], each["passed"]) for each in report["variants"]] == [("a", 1), ("b", 1)]
+    assert [each["no_model"] for each in report["variants"]] == [1, 1]
 
 
 @pytest.fixture

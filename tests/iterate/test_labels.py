@@ -118,3 +118,9 @@ def test_json_keeps_its_types_and_an_expected_object_gives_labels(tmp_path):
     found = read_labels(list(read_rows(tmp_path / "rows.json")), schema)
     assert found == [{"total": 1.234, "note": None}, {"total": 2}]
     assert label_columns(schema, ["total", "other"]) == {"total": "total"}
+
+
+def test_punctuation_in_a_heading_counts_only_where_it_tells_columns_apart():
+    schema = schema_of(needs_receipt=bool, total=float, rate=float)
+    names = ["needs receipt?", "total", "total %", "rate ($)", "rate (%)"]
+    assert label_columns(schema, names) == {"needs receipt?": "needs_receipt", "total": "total"}

@@ -6,14 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import pytest
+from my_agent.lyman.bulk.rows import Reading, read_rows
 from my_agent.lyman.host import SetupError
 from my_agent.lyman.parts.cache import Attempt, attempt, cached
 from my_agent.lyman.parts.confidence import confidence
-from my_agent.lyman.parts.examples import examples
-from my_agent.lyman.parts.structured import structured_output
+from my_agent.lyman.parts.examples import examples, replies_of
+from my_agent.lyman.parts.examples.labelled import Labelled
+from my_agent.lyman.parts.examples.vote import Vote
+from my_agent.lyman.parts.structured import structure_of, structured_output
 from my_agent.lyman.replay import assert_replays
 from my_agent.lyman.roles import SEND
 from my_agent.lyman.runner import Runner
@@ -348,3 +352,27 @@ def test_in_a_project_eval_scores_the_file_that_the_examples_come_from(project):
     assert turn_of(project, "Quite alone")["answer"] == "odd"
     (variant,) = json.loads(project.lyman("eval", "labelled.csv", "--json").stdout)["variants"]
     assert (variant["passed"], variant["failed"]) == (12, 2)
+
+
+def test_the_vote_gives_no_combination_of_labels_that_the_rows_rule_out():
+    schema = structure_of(agent_with("demo").splice(structured_output(Ticket))).schema
+    labelled = Labelled(list(read_rows(Path("fields.csv"), Reading())), schema)
+    key = {case.answer["team"]: case.key for case in labelled.cases.values()}
+
+    # Field by field, "bug" wins, and so does "not urgent", which no bug is.
+    vote = Vote(labelled, [[key["bug"], 3], [key["billing"], 1.6], [key["login"], 1.6]])
+
+    assert vote.winner() == {"team": "bug", "urgent": True}
+
+
+def test_a_blank_cell_is_exported_as_null_where_the_field_is_required():
+    @dataclass
+    class Expense:
+        shop: str | None
+        team: str
+        note: str | None = None
+
+    write("blanks.csv", "input,shop,team,note", [("A bank fee", "", "fees", "")])
+    schema = structure_of(agent_with("demo").splice(structured_output(Expense))).schema
+    rows = list(read_rows(Path("blanks.csv"), Reading()))
+    assert replies_of(rows, schema) == ['{"shop":null,"team":"fees"}']

@@ -45,8 +45,13 @@ def is_amount(field: JSON) -> bool:
 
 def label_columns(schema: JSON, names: Iterable[str]) -> dict[str, str]:
     """The field that each of these columns is named like, where there is one."""
-    fields = {_plain(field): field for field in fields_of(schema)}
-    return {name: fields[_plain(name)] for name in names if _plain(name) in fields}
+    names, columns = list(names), {}
+    for field in fields_of(schema):
+        exact = [name for name in names if _plain(name) == _plain(field)]
+        loose = [name for name in names if _letters(name) == _letters(field)]  # as in "Paid?"
+        if exact or len(loose) == 1:
+            columns |= dict.fromkeys(exact or loose, field)
+    return columns
 
 
 def read_labels(rows: Sequence[Row], schema: JSON) -> list[JSON]:
@@ -74,6 +79,10 @@ def read_labels(rows: Sequence[Row], schema: JSON) -> list[JSON]:
 
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
 
 
 def _has_label(row: Row, name: str) -> bool:

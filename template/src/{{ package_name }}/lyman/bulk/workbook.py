@@ -35,6 +35,8 @@ def read_workbook(path: Path, reading: Reading) -> Iterator[Entry]:
             yield from _entries(path, sheets, reading)
     except SetupError:
         raise
+    except FileNotFoundError:
+        raise SetupError(f"There is no file called {path}.") from None
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
         why = getattr(error, "strerror", None) or one_line(str(error))
         advice = "Check that it opens in a spreadsheet, and save it as .xlsx with no password."

@@ -86,6 +86,9 @@ def cases_of(rows: Sequence[Row], fields: Fields, scorer: Scorer | None = None) 
     if not scorer and (unused := [name for name in places if name not in used]):
         kinds = "check or field" if fields.names else "check"
         say(f"Not checked, as no {kinds} has that name: {one_line(', '.join(unused))}.")
+        labelled = {name for case in cases for name in case.labels}
+        if unlabelled := [name for name in fields.names if name not in labelled]:
+            say(f"To check these fields, name a column for each: {', '.join(unlabelled)}.")
     choices = _choices(cases, fields)
     return [case._replace(choices=choices) for case in cases]
 

@@ -74,6 +74,7 @@ def sum_up(variant: Variant, cases: Sequence[Case], run: Run) -> JSON:
         "prompt_tokens": sum(trial.usage.prompt_tokens for trial in trials),
         "completion_tokens": sum(trial.usage.completion_tokens for trial in trials),
         "other_model": sum(_is_on_another(model, trial) for trial in trials),
+        "no_model": sum(bool(trial.model and not trial.model_asked) for trial in trials),
         "cached": sum(trial.cached for trial in trials),
         "stand_ins": dict(Counter(name for trial in trials for name in trial.stand_ins)),
     }

@@ -77,6 +77,8 @@ def summary(variant: JSON) -> Iterator[str]:
     outcomes = ", ".join(f"{count} {name}" for name, count in variant["outcomes"].items())
     if variant["cached"]:
         outcomes += f"; replies from the cache: {variant['cached']}"
+    if variant["no_model"]:
+        outcomes += f"; runs that asked no model: {variant['no_model']}"
     if variant["other_model"]:
         outcomes += f"; runs on another model: {variant['other_model']}"
     yield f"{one_line(variant['name'])}: {outcomes}"

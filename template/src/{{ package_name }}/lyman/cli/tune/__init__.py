@@ -13,7 +13,7 @@ from ...bulk.rows import Reading, read_rows
 from ...codec import JSON
 from ...host import SetupError
 from ...host.state import private_file
-from ...parts.examples import can_vote, copy_key
+from ...parts.examples import copy_key, labels_and_free_fields
 from ...parts.structured import structure_of
 from ...runner import Agent
 from ...text import say
@@ -83,8 +83,10 @@ def command(
         check += _given_again(scorer, reading, run_tools)
         bench = Bench(1, jobs, cache or private_file("tune.sqlite"), run_tools)
         tuning = Tuning(agent, bench, Labelled.at(labelled, reading), parts)
-        votes = can_vote([case.row for case in parts.choosing], schema)
-        report = tuning.report(limit or TO_CHOOSE_ON, votes, accuracy, check)
+        labels, free = labels_and_free_fields([case.row for case in parts.choosing], schema)
+        if labels and free:
+            say(f"The neighbours cannot vote, as these have no fixed values: {', '.join(free)}.")
+        report = tuning.report(limit or TO_CHOOSE_ON, bool(labels), not free, accuracy, check)
     output.publish(f"Tuning on {labelled.name}", report, tune_lines)
     exit_if_short(report)
 
@@ -119,10 +121,12 @@ class Tuning(NamedTuple):
     labelled: Labelled
     parts: Parts
 
-    def report(self, size: int, votes: bool, wanted: float, check: list[str]) -> JSON:
+    def report(
+        self, size: int, narrows: bool, votes: bool, wanted: float, check: list[str]
+    ) -> JSON:
         say(f"Choosing on {min(size, len(self.parts.choosing))} cases.")
         search = Search(self.agent, self.bench, self.parts.choosing)
-        ranking = search.ranking(size, votes)
+        ranking = search.ranking(size, narrows, votes)
         tried = [each.figures for each in search.tried.values()]
         winner = cheapest_of_the_best(ranking)
         best = winner.setting

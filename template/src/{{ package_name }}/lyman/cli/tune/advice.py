@@ -27,7 +27,8 @@ def threshold_report(wanted: float, at_least: float | None, variant: JSON, lines
     threshold |= dict.fromkeys(("coverage", "accuracy", "interval"))
     if at_least is None:
         why = f"No threshold could be shown to give {goal} on the cases that it chose on."
-        return {**threshold, "advice": f"{why} Label more cases, or ask for less with --accuracy."}
+        remedy = "Choose on more (label some, or raise --limit), or ask for less with --accuracy."
+        return {**threshold, "advice": f"{why} {remedy}"}
     if not at_least:
         advice = f"It reached {goal} on the cases that it chose on, so it needs no threshold."
         return {**threshold, "advice": advice}
@@ -37,10 +38,11 @@ def threshold_report(wanted: float, at_least: float | None, variant: JSON, lines
         return {**threshold, "variant": variant["name"], "advice": advice}
     coverage, accuracy = sure / variant["total"], variant["passed"] / sure
     low, high = wilson_interval(accuracy, sure)
+    warning = f"That falls short of {goal}: choose on more cases. " if high < wanted else ""
     advice = (
         f"For {goal}, let the agent end as `unsure` when it is in doubt. It then answered {sure} "
         f"of the {variant['total']} cases ({coverage:.1%}), and {accuracy:.1%} of those were right "
-        f"({low:.1%} to {high:.1%}). For that, use these lines instead:"
+        f"({low:.1%} to {high:.1%}). {warning}For that, use these lines instead:"
     )
     figures = {"coverage": coverage, "accuracy": accuracy, "interval": (low, high)}
     return {**threshold, **figures, "variant": variant["name"], "lines": lines, "advice": advice}

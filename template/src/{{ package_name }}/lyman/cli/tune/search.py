@@ -33,7 +33,7 @@ class Search:
         self._labelled = Labelled([case.row for case in cases])
         self.tried: dict[str, Tried] = {}  # by name, each on the most cases that it got
 
-    def ranking(self, size: int, can_vote: bool) -> list[Tried]:
+    def ranking(self, size: int, can_narrow: bool, can_vote: bool) -> list[Tried]:
         """The settings that got all `size` cases, the best first.
 
         Only the finalists get them all from the model. Letting the neighbours answer some of
@@ -42,7 +42,7 @@ class Search:
         warm_up(self._bench, Setting({}).variant(self._agent, self._labelled), self._cases)
         finals = self._run([VOTE], size) if can_vote else []
         settings = [
-            each for each in WITH_THE_MODEL if can_vote or each.options != {"narrow": False}
+            each for each in WITH_THE_MODEL if can_narrow or each.options != {"narrow": False}
         ]
         leaders = _best_first(self._run(settings, min(size, FIRST_ROUND)))
         finalists = self._run([each.setting for each in leaders[:FINALISTS]], size)

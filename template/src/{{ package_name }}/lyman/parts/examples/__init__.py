@@ -21,7 +21,7 @@ from .search import copy_key
 from .source import Source, source_of
 from .vote import Neighbours, Vote
 
-__all__ = ["VOTE", "can_vote", "copy_key", "examples", "replies_of"]
+__all__ = ["VOTE", "copy_key", "examples", "labels_and_free_fields", "replies_of"]
 
 VOTE = "vote"  # `turn.model`, where the neighbours answered
 _TAG = "examples"
@@ -60,9 +60,10 @@ def examples(
     return add_examples
 
 
-def can_vote(rows: Sequence[Row], schema: JSON | None) -> bool:
-    """Whether a whole answer is made of labels, so that neighbours can give one."""
-    return Labelled(rows, schema).can_vote
+def labels_and_free_fields(rows: Sequence[Row], schema: JSON | None) -> tuple[list[str], list[str]]:
+    """Labels can be narrowed. Neighbours can give a whole answer only if no field is free."""
+    labelled = Labelled(rows, schema)
+    return [*labelled.choices], labelled.free_fields
 
 
 def is_first_round(exchange: Exchange) -> bool:

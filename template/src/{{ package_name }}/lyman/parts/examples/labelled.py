@@ -45,7 +45,23 @@ class Labelled:
                 self.choices[field] = [value for value, _ in counts.most_common()]
                 self.choices[field] += self._unseen[field]
         needed = {field for case in self.cases.values() for field in case.answer}
-        self.can_vote = needed.union((schema or {}).get("required", ())) <= self.choices.keys()
+        needed.update((schema or {}).get("required", ()))
+        self.free_fields = sorted(needed - self.choices.keys())  # those that are not labels
+        self.can_vote = not self.free_fields
+        self._combinations = Counter(self._combination(case.answer) for case in self.cases.values())
+
+    def plausibility(self, answer: JSON) -> float:
+        """1 if some row has these labels together, or else the chance of a new combination.
+
+        That is the share of rows whose combination no other row has (the Good-Turing estimate).
+        """
+        if self._combination(answer) in self._combinations:
+            return 1.0
+        lone = sum(count == 1 for count in self._combinations.values())
+        return (lone + 1) / (len(self.cases) + 1)
+
+    def _combination(self, answer: JSON) -> str:
+        return to_text([answer.get(field) for field in self.choices])
 
     def as_text(self, answer: JSON) -> str:
         return _as_text(answer, self._schema)
@@ -128,7 +144,24 @@ class Labelled:
 
 def replies_of(rows: Sequence[Row], schema: JSON | None) -> list[str | None]:
     """Each row's answer as the model should write it, or None where it has none."""
-    return [_as_text(answer, schema) if answer else None for answer in _answers_of(rows, schema)]
+    answers = _answers_of(rows, schema)
+    return [_as_text(_with_nulls(each, schema), schema) if each else None for each in answers]
+
+
+def _with_nulls(answer: JSON, schema: JSON | None) -> JSON:
+    """A server makes the model write each required field, so a blank cell is null if it can be."""
+    required = (schema or {}).get("required", ())
+    if not (schema and required):
+        return answer
+    return {
+        name: answer.get(name)
+        for name, field in fields_of(schema).items()
+        if name in answer or (name in required and _may_be_null(field))
+    }
+
+
+def _may_be_null(field: JSON) -> bool:
+    return any(None in _listed(option) for option in branches(field))
 
 
 def _answers_of(rows: Sequence[Row], schema: JSON | None) -> list[JSON]:

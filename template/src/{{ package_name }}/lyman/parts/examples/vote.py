@@ -15,6 +15,7 @@ LIKELY = 0.1  # a value stays in the running with this part of the best value's 
 
 class Vote:
     def __init__(self, labelled: Labelled, neighbours: Neighbours) -> None:
+        self._labelled = labelled
         # A trace that is replayed may name a row that has since been removed.
         weights = {key: weight for key, weight in neighbours if key in labelled.cases}
         self.cases = [labelled.cases[key] for key in weights]
@@ -28,9 +29,15 @@ class Vote:
             self._shares[field] = _as_shares(scores)
 
     def winner(self) -> JSON:
-        return {
-            field: max(shares, key=shares.__getitem__) for field, shares in self._shares.items()
-        }
+        """The best value of each field, unless the rows show that those do not go together."""
+        best = {field: max(each, key=each.__getitem__) for field, each in self._shares.items()}
+        if self._labelled.plausibility(best) == 1:
+            return best
+        whole = [case.answer for case in self.cases if case.answer.keys() == best.keys()]
+        return max([best, *whole], key=self._merit)
+
+    def _merit(self, answer: JSON) -> float:
+        return self.share_of(answer) * self._labelled.plausibility(answer)
 
     def share_of(self, answer: JSON | None) -> float:
         """The chance, by the neighbours' account, that every label of `answer` is right."""

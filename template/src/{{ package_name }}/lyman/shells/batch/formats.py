@@ -10,6 +10,8 @@ from typing import Any, BinaryIO
 
 from ...bulk.labels import fields_of, is_amount
 from ...codec import JSON, decode, encode, to_text
+from ...host.secrets import hide
+from ...text import clip
 
 Header = tuple[str, ...]  # the names of the columns; JSON Lines has none
 
@@ -18,9 +20,10 @@ MARK = "lyman_batch"  # the first key of a JSON row and the last column; its val
 
 _JSON_START = b'{"%b":' % MARK.encode()
 _FIRST = ("id", "outcome")
+_INPUT_SHOWN = 1000  # characters
 _DETAILS = ("error", "tools", "model", "rounds", "prompt_tokens", "completion_tokens")
 _LAST = ("agent", "event_id", MARK)
-_RESERVED = (*_FIRST, *_DETAILS, *_LAST, "confidence", "guess", "waiting", "other_fields")
+_RESERVED = (*_FIRST, *_DETAILS, *_LAST, "input", "confidence", "guess", "waiting", "other_fields")
 _CSV_START = BOM_UTF8 + b"id,outcome,"
 _CSV_END = re.compile(rb",[0-9a-f]{32},\d+\r?\n")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
@@ -42,6 +45,10 @@ class JsonLines:
     start = b""
     header: Header = ()
 
+    def about(self, text: str) -> JSON:
+        """A program finds the input by its id."""
+        return {}
+
     def make_room(self, row: JSON) -> None:
         """Any row fits."""
 
@@ -62,7 +69,11 @@ class Sheet:
         self._columns = {name: f"value.{name}" if name in _RESERVED else name for name in fields}
         self._amounts = {name for name, field in fields.items() if is_amount(field)}
         answer = [_cell(name) for name in self._columns.values()] or ["answer"]
-        self.header: Header = (*_FIRST, *answer, *_DETAILS, *_LAST)
+        self.header: Header = (*_FIRST, "input", *answer, *_DETAILS, *_LAST)
+
+    def about(self, text: str) -> JSON:
+        """A person needs to see the input beside its answer."""
+        return {"input": clip(hide(text), _INPUT_SHOWN)}
 
     def make_room(self, row: JSON) -> None:
         """Adds any column that `row` needs, such as one that the user has added."""

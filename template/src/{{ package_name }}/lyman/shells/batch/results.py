@@ -97,6 +97,7 @@ class Results:
 
     def add(self, item: Item, result: JSON) -> None:
         row = {MARK: FORMAT, **hidden({"id": item.row.id, **result}), "event_id": item.event_id}
+        row |= self._layout.about(item.row.input)
         self._layout.make_room(row)
         if self._layout.header != self._headers[-1][1]:
             self._headers.append((self._write_header(self._file), self._layout.header))

@@ -111,7 +111,7 @@ def _resume(items: Items, results: Results, answerer: Answerer, jobs: int) -> in
             for item, result in finished:
                 outcome, failed_before = result["outcome"], item.event_id in results.failed
                 results.add(item, {**result, "agent": result.get("agent", answerer.maker)})
-                progress.advance(failed=outcome != "answered")
+                progress.advance(failed=outcome not in ("answered", "unsure"))
                 if outcome != "answered":
                     failures[outcome] += 1
                     if failures.total() <= FAILURES_SHOWN:
@@ -128,7 +128,10 @@ def _resume(items: Items, results: Results, answerer: Answerer, jobs: int) -> in
         say(outage.reason)
     if len(results.answered) == items.count:
         return 0
-    say("Run the same command again to do only the unanswered items.")
+    if failures["unsure"]:
+        say("Each row whose outcome is `unsure` has a `guess`, for a person to check.")
+    if len(results.answered) + failures["unsure"] < items.count:
+        say("Run the same command again to do only the unanswered items.")
     if stop:
         raise stop
     return 1 if failures["error"] else NO_ANSWER
