@@ -69,6 +69,8 @@ def test_from_a_labelled_file_to_a_model_that_is_served_what_it_learned(trained,
     project, requests = trained.project, trained.server.requests
     folder = project.root / "models/triage"
 
+    assert "No case calls a tool" in trained.done.stderr
+
     # The weights stay out of git, and what the model was trained to see goes in.
     assert (folder / "model.safetensors").exists() and "{{ .System }}" in modelfile(folder)
     changed = git(project.root, "status", "--porcelain", "--untracked-files=all").split()[1::2]

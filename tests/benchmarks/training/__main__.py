@@ -20,6 +20,7 @@ from typing import Literal
 
 from .lyman.parts.structured import structured_output
 
+TOOLS.clear()
 AGENT = AGENT.replace(system_prompt="Classify.").splice(structured_output(Literal[{labels}]))
 """
 

@@ -88,6 +88,8 @@ def command(
 
     cases = _prepare(out, parts, has_value=training.schema is not None)
     say(f"Training on the system prompt {to_text(student.system_prompt)}.")
+    if training.tools and not _any_calls_a_tool(parts.training):
+        say("No case calls a tool. If the job needs none, an empty TOOLS makes training faster.")
     _run([*run_script, f"--epochs={epochs}"] if epochs else run_script)
     for path in (out / "training.json", record_of(name)):
         path.parent.mkdir(exist_ok=True)
@@ -163,6 +165,10 @@ def _not_in(
             dropped.add(f"it is also in {test}", lesson.place)
         else:
             yield lesson
+
+
+def _any_calls_a_tool(lessons: list[Lesson]) -> bool:
+    return any(message.get("tool_calls") for lesson in lessons for message in lesson.script)
 
 
 def _check_fit(lessons: list[Lesson]) -> None:
