@@ -21,16 +21,14 @@ from typing import Any
 import torch
 from datasets import Dataset
 from peft import LoraConfig
-from peft.optimizers import create_loraplus_optimizer
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, set_seed
 from transformers.utils import cached_file
 from trl import SFTConfig, SFTTrainer
 
 EXAMPLES_PER_STEP = 8
 EPOCHS = 5
-LEARNING_RATE = 1e-4
-LORA_PLUS = 16  # how much faster the second matrix of each pair learns than the first
-LORA = LoraConfig(r=32, lora_alpha=64, target_modules="all-linear", task_type="CAUSAL_LM")
+LEARNING_RATE = 5e-4
+LORA = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
 TOKENS_PER_PACK = 2048  # see pack()
 IGNORED = -100  # the label of a token that is read, and not learned
 
@@ -198,6 +196,19 @@ class Trainer(SFTTrainer):
         total = torch.nn.functional.cross_entropy(logits.float(), labels[places], reduction="sum")
         return total / (num_items_in_batch or len(places))
 
+    def log(self, logs: dict[str, float], *more: Any) -> None:
+        super().log(logs, *more)
+        exit_if_diverged([each["loss"] for each in self.state.log_history if "loss" in each])
+
+
+def exit_if_diverged(losses: list[float]) -> None:
+    """A run whose loss has shot up ends in a model that is worse than the base."""
+    if losses and not losses[-1] <= max(2 * losses[0], 1):  # which also catches NaN
+        sys.exit(
+            f"Training has gone wrong: the loss rose from {losses[0]:.2f} to {losses[-1]:.2f}. "
+            f"Halve LEARNING_RATE in {__file__}, and run the command again."
+        )
+
 
 def train(model: Any, tokenizer: Any, examples: list[Example], options: Namespace) -> Any:
     # A run resumes only with the same data, base, epochs and script.
@@ -218,7 +229,8 @@ def train(model: Any, tokenizer: Any, examples: list[Example], options: Namespac
         use_cpu=not has_gpu,
         activation_checkpointing=has_gpu,  # slower, and a GPU has less memory to spare
         dataset_kwargs={"skip_prepare_dataset": True},
-        logging_steps=0.1,
+        logging_steps=0.05,
+        logging_nan_inf_filter=False,
         save_steps=0.1,
         save_total_limit=2,
         report_to="none",
@@ -230,9 +242,6 @@ def train(model: Any, tokenizer: Any, examples: list[Example], options: Namespac
         train_dataset=Dataset.from_list(examples),
         processing_class=tokenizer,
         peft_config=LORA,
-    )
-    trainer.optimizer = create_loraplus_optimizer(
-        trainer.model, torch.optim.AdamW, lr=LEARNING_RATE, loraplus_lr_ratio=LORA_PLUS, fused=True
     )
     trainer.train(resume_from_checkpoint=last_checkpoint(checkpoints))
     return trainer.model.merge_and_unload()

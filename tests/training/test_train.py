@@ -93,6 +93,7 @@ def test_from_a_labelled_file_to_a_model_that_is_served_what_it_learned(trained,
 
     check_the_script(trained, folder, tmp_path)
     check_that_a_rerun_resumes(trained, folder)
+    check_that_a_run_that_diverges_fails(trained)
     check_that_another_prompt_is_refused(project, requests)
 
 
@@ -133,6 +134,15 @@ def check_that_a_rerun_resumes(trained, folder):
     done = trained.train("--held-out", "0")
     assert done.returncode == 1 and "takes 400 tokens" in done.stderr, done.stderr
     assert "line 21 has" in done.stderr and "Traceback" not in done.stderr
+
+
+def check_that_a_run_that_diverges_fails(trained):
+    (trained.project.root / "cases.csv").write_text(LABELS)
+    script = trained.script.read_text()
+    trained.script.write_text(script.replace("LEARNING_RATE = 5e-4", "LEARNING_RATE = 1e30"))
+    done = trained.train("--out", "models/wild")
+    assert done.returncode == 1 and "Halve LEARNING_RATE" in done.stderr, done.stderr
+    assert not (trained.project.root / "models/wild/model.safetensors").exists()
 
 
 def check_that_another_prompt_is_refused(project, requests):
