@@ -24,7 +24,7 @@ def closed_network(monkeypatch):
         monkeypatch.delenv(name)
     resolve = socket.getaddrinfo
     monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: resolve("127.0.0.1", *rest))
-    monkeypatch.setattr(transport, "_idle", {})
+    monkeypatch.setattr(transport, "_idle", [])
     transport._tls.cache_clear()
     yield
     transport._tls.cache_clear()
@@ -155,3 +155,19 @@ def test_reading_in_steps_waits_out_a_slow_reply_and_keeps_the_timeout(server, m
     assert runner_with(server.url).ask("go").answer == "slow"
     assert "LYMAN_TIMEOUT" in runner_with(server.url, timeout=0.3).ask("go").error
     release.set()
+
+
+def test_after_a_burst_only_a_few_connections_stay_open(server, monkeypatch):
+    monkeypatch.setattr(transport, "MAX_IDLE", 2)
+    together, runner = threading.Barrier(5, timeout=60), runner_with(server.url)
+
+    def answer_together(body):
+        together.wait()
+        return "done"
+
+    server.default = answer_together
+    with ThreadPoolExecutor(5) as threads:
+        for _ in range(2):
+            assert [turn.answer for turn in threads.map(runner.ask, "abcde")] == ["done"] * 5
+
+    assert server.connections == 5 + 3

@@ -45,7 +45,8 @@ def is_amount(field: JSON) -> bool:
 
 def label_columns(schema: JSON, names: Iterable[str]) -> dict[str, str]:
     """The field that each of these columns is named like, where there is one."""
-    names, columns = list(names), {}
+    names = list(names)
+    columns: dict[str, str] = {}
     for field in fields_of(schema):
         exact = [name for name in names if _plain(name) == _plain(field)]
         loose = [name for name in names if _letters(name) == _letters(field)]  # as in "Paid?"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from ipaddress import ip_address
-from threading import Timer
+from threading import Lock, Timer
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -22,13 +22,15 @@ if TYPE_CHECKING:
 
 MAX_REPLY_BYTES = 128 * 2**20  # about half a million streamed tokens
 CONNECT_TIMEOUT = 10.0
+MAX_IDLE = 64  # connections, as each holds one of the process's file descriptors
 # On Windows, neither Ctrl-C nor another thread can end a wait on a socket.
 READS_IN_STEPS = sys.platform == "win32"
 
-# By base URL. Each request has a transport to itself, and no shared httpx.Client. A client does not
+# Each request has a transport to itself, and no shared httpx.Client. A client does not
 # say which socket a cancelled request waits on, it makes a round cost 1.3 times that of a bare
 # loop, and its pool is scanned whole for each request, of which there may be a thousand at once.
-_idle: dict[str, list[_Connection]] = {}
+_idle: list[_Connection] = []  # oldest first
+_idle_lock = Lock()
 
 
 class TransportError(Exception):
@@ -43,6 +45,7 @@ class _Connection:
     def __init__(self, base_url: str) -> None:
         import httpx
 
+        self.base_url = base_url
         self.is_new = False  # it was opened for the present request
         self._socket: socket.socket | None = None
         self._has_hung_up = False
@@ -131,11 +134,7 @@ def request(model: Model, path: str, body: JSON | None = None) -> Iterator[Respo
     """
     import httpx
 
-    idle, cancellation = _idle.setdefault(model.base_url, []), current_cancellation()
-    try:
-        connection = idle.pop()
-    except IndexError:
-        connection = _Connection(model.base_url)
+    connection, cancellation = _connection_to(model.base_url), current_cancellation()
     connection.is_new = False
     try:
         with cancellation.calling(connection.hang_up):
@@ -150,8 +149,24 @@ def request(model: Model, path: str, body: JSON | None = None) -> Iterator[Respo
         connection.http.close()  # Ctrl-C may have caught it halfway through its bookkeeping
         raise
     finally:
-        idle.append(connection)
+        _keep(connection)
         cancellation.check()  # whatever broke after a hang-up is no fault of the server's
+
+
+def _connection_to(base_url: str) -> _Connection:
+    with _idle_lock:
+        for connection in reversed(_idle):
+            if connection.base_url == base_url:
+                _idle.remove(connection)
+                return connection
+    return _Connection(base_url)
+
+
+def _keep(connection: _Connection) -> None:
+    with _idle_lock:
+        _idle.append(connection)
+        if len(_idle) > MAX_IDLE:
+            _idle.pop(0).http.close()
 
 
 def _prepare(model: Model, path: str, body: JSON | None, connection: _Connection) -> httpx.Request:
