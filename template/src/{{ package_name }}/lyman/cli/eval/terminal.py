@@ -113,7 +113,8 @@ def _failures(cases: list[JSON], at: int) -> Iterator[str]:
     for name, trial in islice(failures.items(), SHOWN):
         what = f"{trial['outcome']}: " if trial["answer"] is None else ""
         if trial["answer"] is not None and (trial["failed_checks"] or not trial["value"]):
-            what = f'"{one_line(trial["answer"], 60)}": '
+            text = trial["value"] if isinstance(trial["value"], str) else trial["answer"]
+            what = f'"{one_line(text, 60)}": '
         yield f"  ✗ {one_line(str(name), 40)}: {what}{one_line(trial['why'])}"
     if len(failures) > SHOWN:
         yield f"  … and {len(failures) - SHOWN} more; --html shows them all"
