@@ -3,7 +3,7 @@
 import csv
 
 CLIENTS = [
-    *("lyman", "lyman_examples", "lyman_mixed", "lyman_vote", "lyman_unsure"),
+    *("lyman", "lyman_examples", "lyman_vote", "lyman_unsure", "lyman_tuned"),
     *("pydantic_ai", "openai_agents", "dspy"),
 ]
 

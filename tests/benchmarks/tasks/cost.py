@@ -4,6 +4,7 @@ import os
 import random
 import sys
 import tempfile
+import threading
 import time
 import types
 from multiprocessing import Pipe, Process
@@ -35,7 +36,7 @@ class RandomEmbeddings(Embeddings):
 def serve(pipe):
     """In a process of its own, so that its CPU time is not counted."""
     pipe.send(RandomEmbeddings().url)
-    pipe.recv()
+    threading.Event().wait()  # until the parent ends it
 
 
 def sentence():

@@ -10,6 +10,7 @@ from task import MAX_TOKENS, MODEL, URL, serve
 
 model = dspy.LM(
     f"openai/{MODEL}",
+    model_type="chat",  # llama-server refuses its requests to the Responses API
     api_base=URL,
     api_key="none",
     temperature=0,

@@ -13,12 +13,12 @@ from my_agent.lyman.tools import tool
 from task import MAX_TOKENS, PROMPT, classifying, serve, written
 
 VARIANT = sys.argv[1]
-# The arguments of examples() and the threshold of confidence(). All were chosen on dev.csv.
+# The arguments of examples() and the threshold of confidence(). None was chosen on test.csv.
 LEARNING = {
     "lyman_examples": ({}, 0),
-    "lyman_mixed": ({"vote": 0.5}, 0),
     "lyman_vote": ({"vote": 0}, 0),
     "lyman_unsure": ({"vote": 0}, 0.86),
+    "lyman_tuned": ({"vote": 0}, 0.8327),  # as `lyman tune` chose, on labelled.csv
 }
 
 
