@@ -187,9 +187,10 @@ def test_a_signal_stops_accepting_finishes_the_events_in_hand_and_exits_0(start,
     waiting = daemon.send(b"b\n")
     assert "busy" in daemon.ask(b"c\n")
     daemon.process.send_signal(stop)
+    assert rest_of(stalled).startswith("error: busy: The server is stopping")
+    # Only now, as asyncio logs a traceback for a client that connects just as it closes.
     wait_until(lambda: not daemon.is_listening())
     daemon.process.terminate()  # a second SIGTERM changes nothing
-    assert rest_of(stalled).startswith("error: busy: The server is stopping")
     gate.open()
     assert (rest_of(running), rest_of(waiting)) == ("re: a\n", "re: b\n")
     assert daemon.process.wait(60) == 0
