@@ -72,7 +72,8 @@ def test_a_csv_has_a_column_for_each_field_and_runs_no_formula(project, server, 
     server.play(json.dumps(value), error(400, "no"))
     assert batch(out="out.csv").returncode == 1
     out = project.root / "out.csv"
-    assert out.read_bytes().startswith(b"\xef\xbb\xbfid,outcome,input,shop,total,tip,value.model,")
+    header = b"\xef\xbb\xbfid,outcome,input,shop,total,tip,value.model,items,"
+    assert out.read_bytes().startswith(header)
     first, second = sheet(out)
     assert list(first.values())[:3] == ["007", "answered", "a"]
     assert list(first.values())[3:8] == ["'=1+1", "-2.5", "-0.50", "", '["é\\n"]']
